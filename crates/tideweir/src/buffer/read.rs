@@ -1,0 +1,129 @@
+use std::io;
+use std::ops::Deref;
+use std::pin::pin;
+use std::task::{Context, Poll};
+
+use bytes::{Buf, BufMut, Bytes};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::pool::{self, Buffer, LARGEST_LOCAL};
+
+/// How much one read asks for, unless a larger message is under way.
+const READ_SIZE: usize = LARGEST_LOCAL;
+
+/// Bytes that have arrived and that the codec has not yet consumed. It dereferences to `[u8]`.
+#[derive(Default)]
+pub struct ReadBuf {
+    buffer: Buffer,
+    expected: usize,
+}
+
+impl ReadBuf {
+    /// Removes the first `len` bytes and returns them, sharing the memory if they fill most of it.
+    ///
+    /// # Panics
+    /// If fewer than `len` bytes are there.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Bytes {
+        self.expected = 0;
+        if len >= READ_SIZE / 2 && len >= self.buffer.size() / 4 {
+            return self.buffer.split_to(len).freeze();
+        }
+        let bytes = pool::copy(&self.buffer[..len]);
+        self.buffer.advance(len);
+        bytes
+    }
+
+    /// Discards the first `len` bytes.
+    ///
+    /// # Panics
+    /// If fewer than `len` bytes are there.
+    #[inline]
+    pub fn skip(&mut self, len: usize) {
+        self.expected = 0;
+        self.buffer.advance(len);
+    }
+
+    /// Says that the message at the front will be `len` bytes long, which saves copies when it is large.
+    ///
+    /// The length may come straight from the peer: memory is allocated only as bytes arrive.
+    #[inline]
+    pub fn expect(&mut self, len: usize) {
+        self.expected = len;
+    }
+
+    /// Appends bytes, as if they had been read.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        if self.buffer.room() < bytes.len() {
+            self.move_to(Buffer::new((self.len() + bytes.len()).max(self.len() * 2)));
+        }
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// Reads once from `io`, and returns how many bytes came; zero means that the peer has closed.
+    pub fn poll_read(&mut self, cx: &mut Context<'_>, io: &mut (impl AsyncRead + Unpin)) -> Poll<io::Result<usize>> {
+        if self.must_grow() {
+            self.grow();
+        }
+        // Stopping at the end of a large message leaves nothing behind it to copy.
+        let limit = if self.expected > self.len().max(READ_SIZE) { self.expected - self.len() } else { usize::MAX };
+        pin!(io.read_buf(&mut (&mut *self.buffer).limit(limit))).poll(cx)
+    }
+
+    /// Gives back the memory that the bytes still here do not need. Call it before waiting.
+    pub fn shrink(&mut self) {
+        if self.is_empty() {
+            self.buffer = Buffer::default();
+        } else if self.len().max(self.expected) <= self.buffer.size() / 4 {
+            self.move_to(Buffer::new(self.len()));
+        }
+    }
+
+    /// The memory held, in bytes.
+    pub fn memory(&self) -> usize {
+        self.buffer.size()
+    }
+
+    /// Whether the next read takes a larger buffer.
+    pub(crate) fn must_grow(&self) -> bool {
+        let missing = self.expected.saturating_sub(self.len());
+        let worthwhile = if missing > 0 { missing.min(READ_SIZE / 4) } else { READ_SIZE / 4 };
+        self.buffer.room() < worthwhile
+    }
+
+    fn grow(&mut self) {
+        let doubled = (self.len() * 2).max(READ_SIZE);
+        let buffer = if self.expected <= self.len().max(READ_SIZE) {
+            Buffer::new(doubled)
+        } else if self.expected <= doubled {
+            Buffer::new(self.expected)
+        } else {
+            // A peer earns a pooled buffer of the declared size by sending a part of it.
+            let earned = self.expected / 64 <= self.len();
+            earned.then(|| Buffer::reuse(self.expected)).flatten().unwrap_or_else(|| Buffer::new(doubled))
+        };
+        self.move_to(buffer);
+    }
+
+    fn move_to(&mut self, mut buffer: Buffer) {
+        buffer.extend_from_slice(&self.buffer);
+        self.buffer = buffer;
+    }
+}
+
+impl Deref for ReadBuf {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.buffer
+    }
+}
+
+impl From<&[u8]> for ReadBuf {
+    fn from(bytes: &[u8]) -> Self {
+        let mut input = Self::default();
+        input.extend(bytes);
+        input
+    }
+}
