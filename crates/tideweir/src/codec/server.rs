@@ -1,0 +1,121 @@
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{Headers, ProtocolError};
+use crate::buffer::{ReadBuf, WriteBuf};
+
+/// The server's side of a protocol. Each connection has its own.
+///
+/// Whatever a method writes to `out` is sent when its turn comes. A reply is encoded as soon as it is ready, which
+/// may be before that of an earlier call, so all that it depends on belongs in its [`Tag`](Self::Tag).
+pub trait ServerCodec: Send + 'static {
+    /// What the service is given.
+    type Request: Send + 'static;
+    /// What the service returns.
+    type Response: Send + 'static;
+    /// What a reply needs to know of its request, such as an id to echo.
+    type Tag: Send + 'static;
+
+    /// Takes the next call off the front of `input`, or returns `None` if it has not all arrived.
+    ///
+    /// `out` is for what the codec says itself: a handshake, or the reason for an error. It follows the replies to
+    /// earlier calls. An error closes the connection, once those replies and `out` have been sent.
+    fn decode(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<Self>;
+
+    /// Writes a reply. It is not called for a [`oneway`](Call::oneway) call.
+    fn encode(&mut self, tag: Self::Tag, response: Self::Response, out: &mut WriteBuf);
+
+    /// Writes the reply to a call that has no response. An error closes the connection in the reply's place.
+    fn encode_failure(&mut self, tag: Self::Tag, failure: Failure, out: &mut WriteBuf) -> Result<(), ProtocolError>;
+
+    /// Writes a part of a streamed reply or, without a tag, a message that nobody asked for.
+    fn encode_part(&mut self, _tag: Option<&mut Self::Tag>, part: Bytes, out: &mut WriteBuf) {
+        out.put_shared(&part);
+    }
+
+    /// Whether the stats count this response as an error.
+    fn is_error(_response: &Self::Response) -> bool {
+        false
+    }
+}
+
+/// What [`ServerCodec::decode`] returns.
+pub type Decoded<C> = Result<Option<Call<<C as ServerCodec>::Request, <C as ServerCodec>::Tag>>, ProtocolError>;
+
+/// A request, with what the engine must know to schedule it. Start from [`Call::new`] and set what differs.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Call<Request, Tag> {
+    /// Goes to the service.
+    pub request: Request,
+    /// Comes back to the codec with the response.
+    pub tag: Tag,
+    /// A position in [`Service::methods`](crate::Service::methods), which selects the method's settings and stats.
+    pub method: Option<u32>,
+    /// The order that the protocol needs or the client allows. Unset, it is the server's; a serial server stays so.
+    pub order: Option<Order>,
+    /// It gets no reply, so it is never refused and it runs even if its sender has gone.
+    pub oneway: bool,
+    /// Nothing is read after it, and the connection closes once it is answered.
+    pub last: bool,
+    /// How long its caller will wait.
+    pub timeout: Option<Duration>,
+    /// What handlers see in [`Context::headers`](crate::Context::headers).
+    pub headers: Headers,
+}
+
+impl<Request, Tag> Call<Request, Tag> {
+    /// An ordinary call, which gets one reply.
+    #[inline]
+    pub fn new(request: Request, tag: Tag) -> Self {
+        let headers = Headers::new();
+        Self { request, tag, method: None, order: None, oneway: false, last: false, timeout: None, headers }
+    }
+
+    /// Converts the request and the tag, for a codec that wraps another.
+    #[inline]
+    pub fn map<R, T>(self, convert: impl FnOnce(Request, Tag) -> (R, T)) -> Call<R, T> {
+        let Self { request, tag, method, order, oneway, last, timeout, headers } = self;
+        let (request, tag) = convert(request, tag);
+        Call { request, tag, method, order, oneway, last, timeout, headers }
+    }
+}
+
+/// When a call may start, and when its reply may leave. Calls always start in the order that they arrived.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Order {
+    /// It is a barrier: it starts when the calls before it have finished, and later ones wait for it.
+    Serial,
+    /// It runs beside others, and its reply follows those of earlier calls.
+    #[default]
+    InOrder,
+    /// It runs beside others, and its reply leaves when it is ready. The client must match replies by id.
+    Any,
+}
+
+impl FromStr for Order {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "serial" => Ok(Self::Serial),
+            "in-order" => Ok(Self::InOrder),
+            "any" => Ok(Self::Any),
+            _ => Err("expected serial, in-order or any"),
+        }
+    }
+}
+
+/// Why a call has no response.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// It could not start in time. It has not run, so it is safe to send again.
+    #[error("overloaded, not run")]
+    Overloaded,
+    /// Its handler panicked.
+    #[error("the handler panicked")]
+    Panicked,
+}

@@ -1,0 +1,9 @@
+//! Addresses, listeners and streams, over TCP and Unix sockets.
+
+mod address;
+mod listener;
+mod stream;
+
+pub use address::{Address, AddressError, Peer};
+pub use listener::{Listen, Listener};
+pub use stream::{Io, Stream};

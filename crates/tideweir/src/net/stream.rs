@@ -1,0 +1,121 @@
+use std::fmt;
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpStream, UnixStream};
+
+/// Without this limit the kernel holds up to 4 MiB for each peer that does not read.
+#[cfg(target_os = "linux")]
+const KERNEL_UNSENT_LIMIT: u32 = 256 << 10;
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
+
+/// Any byte stream that can carry a connection.
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
+
+/// A connected byte stream.
+pub struct Stream(Kind);
+
+enum Kind {
+    Tcp(TcpStream),
+    Unix(UnixStream),
+    Other(Box<dyn Io>),
+}
+
+impl Stream {
+    /// Takes a TCP connection and sets it up for calls: no delay, keepalive, and little unsent data in the kernel.
+    pub fn tcp(stream: TcpStream) -> io::Result<Self> {
+        let socket = SockRef::from(&stream);
+        socket.set_tcp_nodelay(true)?;
+        socket.set_tcp_keepalive(&KEEPALIVE)?;
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_notsent_lowat(KERNEL_UNSENT_LIMIT)?;
+        Ok(Self(Kind::Tcp(stream)))
+    }
+
+    /// Takes a connection on a Unix socket.
+    pub fn unix(stream: UnixStream) -> Self {
+        Self(Kind::Unix(stream))
+    }
+
+    /// Takes any other stream, such as an in-memory pipe or a simulated socket.
+    pub fn other(io: impl Io) -> Self {
+        Self(Kind::Other(Box::new(io)))
+    }
+
+    /// How many bytes wait in the kernel to be read, if that can be known.
+    pub(crate) fn unread(&self) -> Option<u64> {
+        rustix::io::ioctl_fionread(self.fd()?).ok()
+    }
+
+    /// Whether the peer has reset the connection. This finds out without reading.
+    pub(crate) fn is_reset(&self) -> bool {
+        self.fd().is_some_and(|fd| matches!(SockRef::from(&fd).take_error(), Ok(Some(_))))
+    }
+
+    fn fd(&self) -> Option<BorrowedFd<'_>> {
+        match &self.0 {
+            Kind::Tcp(stream) => Some(stream.as_fd()),
+            Kind::Unix(stream) => Some(stream.as_fd()),
+            Kind::Other(_) => None,
+        }
+    }
+}
+
+macro_rules! delegate {
+    ($stream:ident . $method:ident ( $($argument:expr),* )) => {
+        match &mut $stream.get_mut().0 {
+            Kind::Tcp(io) => Pin::new(io).$method($($argument),*),
+            Kind::Unix(io) => Pin::new(io).$method($($argument),*),
+            Kind::Other(io) => Pin::new(io).$method($($argument),*),
+        }
+    };
+}
+
+impl AsyncRead for Stream {
+    #[inline]
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        delegate!(self.poll_read(cx, buf))
+    }
+}
+
+impl AsyncWrite for Stream {
+    #[inline]
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        delegate!(self.poll_write(cx, buf))
+    }
+
+    #[inline]
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        delegate!(self.poll_write_vectored(cx, bufs))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        delegate!(self.poll_flush(cx))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        delegate!(self.poll_shutdown(cx))
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("fd", &self.fd()).finish()
+    }
+}
