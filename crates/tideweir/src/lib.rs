@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod buffer;
+pub mod client;
 pub mod codec;
 mod context;
 mod flow;

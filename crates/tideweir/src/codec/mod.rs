@@ -2,9 +2,11 @@
 //!
 //! A codec turns bytes into messages and back. It never touches a socket or a clock, so it can be tested byte by byte.
 
+mod client;
 mod headers;
 mod server;
 
+pub use client::{ClientCodec, Content, Envelope, Handshake, Received, Reply, Reuse, Symptom};
 pub use headers::Headers;
 pub use server::{Call, Decoded, Failure, Order, ServerCodec};
 
