@@ -9,8 +9,6 @@ use tokio::io::AsyncWrite;
 
 use super::pool::{Buffer, LARGEST_LOCAL};
 
-/// A value this long is cheaper to link into a vectored write than to copy.
-const LINK_FROM: usize = 16 << 10;
 const FIRST_SIZE: usize = 256;
 const MAX_SLICES: usize = 64;
 
@@ -31,6 +29,9 @@ struct Sealed {
 }
 
 impl WriteBuf {
+    /// A value this long is cheaper to link into a vectored write than to copy.
+    pub const LINK_FROM: usize = 16 << 10;
+
     /// An empty buffer, which holds no memory.
     #[inline]
     pub fn new() -> Self {
@@ -50,7 +51,7 @@ impl WriteBuf {
     /// Appends `bytes`, without copying them if they are large.
     #[inline]
     pub fn put_shared(&mut self, bytes: &Bytes) {
-        if bytes.len() < LINK_FROM { self.put(bytes) } else { self.link(bytes.clone(), bytes.len()) }
+        if bytes.len() < Self::LINK_FROM { self.put(bytes) } else { self.link(bytes.clone(), bytes.len()) }
     }
 
     /// Moves all of `other` to the end.
@@ -58,12 +59,12 @@ impl WriteBuf {
     pub fn append(&mut self, mut other: WriteBuf) {
         if self.is_empty() {
             *self = other;
-        } else if other.sealed.is_none() && other.tail.len() < LINK_FROM {
+        } else if other.sealed.is_none() && other.tail.len() < Self::LINK_FROM {
             self.put(&other.tail);
         } else {
             other.seal();
             for (piece, memory) in other.sealed.into_iter().flat_map(|sealed| sealed.pieces) {
-                if piece.len() < LINK_FROM { self.put(&piece) } else { self.link(piece, memory) }
+                if piece.len() < Self::LINK_FROM { self.put(&piece) } else { self.link(piece, memory) }
             }
         }
     }

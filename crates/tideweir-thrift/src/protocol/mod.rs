@@ -1,0 +1,209 @@
+//! Values on the wire: the binary, compact and JSON protocols.
+//!
+//! A type says once how it is written ([`Encode`]) and read ([`Decode`]), for any [`Writer`] and [`Reader`].
+//! [`Protocol`] picks a pair at run time.
+
+mod binary;
+mod compact;
+mod error;
+mod impls;
+mod input;
+mod json;
+mod output;
+mod reader;
+mod writer;
+
+use std::fmt;
+use std::str::FromStr;
+
+use bytes::Bytes;
+use tideweir::buffer::WriteBuf;
+
+pub use binary::{BinaryReader, BinaryWriter};
+pub use compact::{CompactReader, CompactWriter};
+pub use error::{DecodeError, DecodeErrorKind};
+pub use input::{Input, Limits};
+pub use json::{JsonReader, JsonWriter};
+pub use output::Output;
+pub use reader::{Field, Reader, required};
+pub use writer::{StructWriter, Writer};
+
+/// How values become bytes.
+///
+/// It also serialises any generated type with no RPC at all:
+///
+/// ```
+/// use tideweir_thrift::Protocol;
+///
+/// let bytes = Protocol::Compact.serialize(&vec![1_i32, 2, 3]);
+/// assert_eq!(Protocol::Compact.deserialize::<Vec<i32>>(&bytes)?, [1, 2, 3]);
+/// # Ok::<(), tideweir_thrift::DecodeError>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    /// `TBinaryProtocol`: fixed-width integers.
+    #[default]
+    Binary,
+    /// `TCompactProtocol`: variable-width integers.
+    Compact,
+    /// `TJSONProtocol`.
+    Json,
+}
+
+impl Protocol {
+    /// Returns the bytes of `value`.
+    ///
+    /// # Panics
+    /// If a string or container is longer than `i32::MAX`, which Thrift cannot express.
+    pub fn serialize<T: Encode + ?Sized>(self, value: &T) -> Bytes {
+        let mut out = WriteBuf::new();
+        self.encode(value, &mut out);
+        out.into_bytes()
+    }
+
+    /// Reads the one value that `bytes` hold, under the default [`Limits`].
+    pub fn deserialize<T: Decode>(self, bytes: &Bytes) -> Result<T, DecodeError> {
+        let mut input = Input::new(bytes, Limits::default());
+        let value = self.decode(&mut input)?;
+        match if self == Self::Json { input.rest().trim_ascii() } else { input.rest() } {
+            [] => Ok(value),
+            rest => Err(DecodeErrorKind::TrailingBytes(rest.len()).into()),
+        }
+    }
+
+    /// Appends `value` to `out`.
+    ///
+    /// # Panics
+    /// If a string or container is longer than `i32::MAX`, which Thrift cannot express.
+    #[inline]
+    pub fn encode<T: Encode + ?Sized>(self, value: &T, out: &mut WriteBuf) {
+        self.encode_within(value, out, usize::MAX);
+    }
+
+    /// Like [`encode`](Self::encode), but gives up after copying about `effort` bytes. It then returns `false`, and
+    /// `out` holds nothing of use.
+    #[inline]
+    pub fn encode_within<T: Encode + ?Sized>(self, value: &T, out: &mut WriteBuf, effort: usize) -> bool {
+        #[inline(always)]
+        fn run<T: Encode + ?Sized>(value: &T, mut writer: impl Writer) -> bool {
+            value.encode(&mut writer);
+            writer.is_complete()
+        }
+        let output = Output::new(out).effort(effort);
+        match self {
+            Self::Binary => run(value, BinaryWriter::new(output)),
+            Self::Compact => run(value, CompactWriter::new(output)),
+            Self::Json => run(value, JsonWriter::new(output)),
+        }
+    }
+
+    /// Reads a value from the front of `input`, which then tells what is left and how much memory the value took.
+    #[inline]
+    pub fn decode<T: Decode>(self, input: &mut Input<'_>) -> Result<T, DecodeError> {
+        #[inline(always)]
+        fn run<'a, T: Decode, R: Reader + Into<Input<'a>>>(
+            mut reader: R,
+            input: &mut Input<'a>,
+        ) -> Result<T, DecodeError> {
+            let value = T::decode(&mut reader);
+            *input = reader.into();
+            value
+        }
+        match self {
+            Self::Binary => run(BinaryReader::new(input.clone()), input),
+            Self::Compact => run(CompactReader::new(input.clone()), input),
+            Self::Json => run(JsonReader::new(input.clone()), input),
+        }
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Binary => "binary",
+            Self::Compact => "compact",
+            Self::Json => "json",
+        })
+    }
+}
+
+impl FromStr for Protocol {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "binary" => Ok(Self::Binary),
+            "compact" => Ok(Self::Compact),
+            "json" => Ok(Self::Json),
+            _ => Err(format!("unknown protocol {name:?}: use binary, compact or json")),
+        }
+    }
+}
+
+/// A value that can be written in any protocol.
+pub trait Encode {
+    /// Its type on the wire.
+    const TYPE: Type;
+
+    /// Writes the value.
+    fn encode<W: Writer>(&self, writer: &mut W);
+
+    /// Writes the elements of a list. Numbers do it in bulk.
+    #[doc(hidden)]
+    #[inline]
+    fn encode_all<W: Writer>(items: &[Self], writer: &mut W)
+    where
+        Self: Sized,
+    {
+        writer.write_each(items);
+    }
+}
+
+/// A value that can be read from any protocol.
+pub trait Decode: Encode + Sized {
+    /// Reads a value.
+    fn decode<R: Reader>(reader: &mut R) -> Result<Self, DecodeError>;
+
+    /// Reads the elements of a list. Numbers do it in bulk.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_all<R: Reader>(reader: &mut R, count: usize) -> Result<Vec<Self>, DecodeError> {
+        reader.read_each(count)
+    }
+}
+
+/// The type of a value on the wire. The discriminants are the binary protocol's ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Type {
+    /// `bool`.
+    Bool = 2,
+    /// `i8`, also called `byte`.
+    I8 = 3,
+    /// `double`.
+    Double = 4,
+    /// `i16`.
+    I16 = 6,
+    /// `i32`, and any enum.
+    I32 = 8,
+    /// `i64`.
+    I64 = 10,
+    /// `string` and `binary`.
+    String = 11,
+    /// A struct, union or exception.
+    Struct = 12,
+    /// `map`.
+    Map = 13,
+    /// `set`.
+    Set = 14,
+    /// `list`.
+    List = 15,
+    /// `uuid`.
+    Uuid = 16,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
