@@ -1,7 +1,7 @@
 use std::ops::Index;
 use std::path::Path;
 
-use crate::{Constant, Enum, File, Method, Service, Struct, Type, Typedef};
+use crate::{Constant, Diagnostics, Enum, File, Loader, Method, Service, Struct, Type, Typedef};
 
 /// A set of IDL files with every name resolved and every constant evaluated.
 ///
@@ -15,9 +15,25 @@ pub struct Schema {
     pub(crate) typedefs: Vec<Typedef>,
     pub(crate) constants: Vec<Constant>,
     pub(crate) services: Vec<Service>,
+    pub(crate) warnings: Diagnostics,
 }
 
 impl Schema {
+    /// Loads one file and those that it includes. A [`Loader`] has more settings.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Diagnostics> {
+        Loader::new().file(path).load()
+    }
+
+    /// Loads IDL text that includes nothing, as a file called `input.thrift`.
+    pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, Diagnostics> {
+        Loader::new().source("input.thrift", text).load()
+    }
+
+    /// What is legal in the IDL but probably not meant.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
     /// The files that were asked for, as opposed to included, in the order given.
     pub fn roots(&self) -> &[FileId] {
         &self.roots

@@ -2,7 +2,7 @@ use crate::{EnumId, StructId, TypedefId};
 
 /// The type of a field, parameter, result, constant or typedef.
 ///
-/// Typedefs never form a cycle, and containers nest at most 64 deep even through typedefs, so it is safe to recurse
+/// Typedefs never form a cycle, and nesting is bounded even through typedefs, so it is safe to recurse
 /// over a type as long as the recursion stops at structs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Type {
