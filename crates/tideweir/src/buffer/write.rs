@@ -54,6 +54,23 @@ impl WriteBuf {
         if bytes.len() < Self::LINK_FROM { self.put(bytes) } else { self.link(bytes.clone(), bytes.len()) }
     }
 
+    /// Appends all of `other`, sharing its large pieces and copying the last.
+    #[inline(always)]
+    pub fn put_all(&mut self, other: &WriteBuf) {
+        if let Some(sealed) = &other.sealed {
+            self.put_pieces(sealed);
+        }
+        self.put(&other.tail);
+    }
+
+    /// Lets [`put_all`](Self::put_all) and `clone` share the last piece too, if it is large.
+    #[inline]
+    pub fn freeze(&mut self) {
+        if self.tail.len() >= Self::LINK_FROM {
+            self.seal();
+        }
+    }
+
     /// Moves all of `other` to the end.
     #[inline]
     pub fn append(&mut self, mut other: WriteBuf) {
@@ -158,6 +175,12 @@ impl WriteBuf {
         }
     }
 
+    fn put_pieces(&mut self, sealed: &Sealed) {
+        for (piece, memory) in &sealed.pieces {
+            if piece.len() < Self::LINK_FROM { self.put(piece) } else { self.link(piece.clone(), *memory) }
+        }
+    }
+
     fn link(&mut self, piece: Bytes, memory: usize) {
         self.seal();
         self.sealed.get_or_insert_default().push(piece, memory);
@@ -183,10 +206,7 @@ impl Sealed {
 impl Clone for WriteBuf {
     fn clone(&self) -> Self {
         let mut copy = Self::new();
-        for (piece, memory) in self.sealed.iter().flat_map(|sealed| &sealed.pieces) {
-            copy.link(piece.clone(), *memory);
-        }
-        copy.put(&self.tail);
+        copy.put_all(self);
         copy
     }
 }

@@ -1,0 +1,94 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+/// A service's methods. A method's position is its number in [`Request::method`](crate::Request::method).
+///
+/// Clones share one table.
+#[derive(Debug, Clone, Default)]
+pub struct Methods(Arc<Table>);
+
+#[derive(Debug, Default)]
+struct Table {
+    methods: Vec<Method>,
+    /// Positions, sorted by the length of the name and then the name, so most steps of a search compare two numbers.
+    by_name: Vec<u32>,
+}
+
+impl Methods {
+    /// A table of these methods. Of two with the same name, the first is the one that is found.
+    pub fn new(methods: impl IntoIterator<Item = Method>) -> Self {
+        let methods: Vec<Method> = methods.into_iter().collect();
+        let mut by_name: Vec<u32> = (0..methods.len() as u32).collect();
+        by_name.sort_by_key(|position| methods[*position as usize].key());
+        by_name.dedup_by_key(|position| methods[*position as usize].key());
+        Self(Arc::new(Table { methods, by_name }))
+    }
+
+    /// The names in order, for [`Service::methods`](tideweir::Service::methods).
+    pub fn names(&self) -> Vec<String> {
+        self.all().iter().map(|method| method.name.to_string()).collect()
+    }
+
+    pub(super) fn all(&self) -> &[Method] {
+        &self.0.methods
+    }
+
+    /// `last` is the position that was found last time, and is tried first.
+    #[inline(always)]
+    pub(super) fn find(&self, name: &[u8], last: &mut u32) -> Option<&Method> {
+        match self.0.methods.get(*last as usize) {
+            Some(method) if method.name.as_bytes() == name => Some(method),
+            _ => self.search(name, last),
+        }
+    }
+
+    fn search(&self, name: &[u8], last: &mut u32) -> Option<&Method> {
+        let Table { methods, by_name } = &*self.0;
+        let found = by_name.binary_search_by_key(&(name.len(), name), |position| methods[*position as usize].key());
+        *last = by_name[found.ok()?];
+        Some(&methods[*last as usize])
+    }
+}
+
+/// What the codec must know of a method.
+#[derive(Debug, Clone)]
+pub struct Method {
+    pub(super) name: CompactString,
+    pub(super) reply_name: CompactString,
+    pub(super) oneway: bool,
+}
+
+impl Method {
+    /// A method that is answered.
+    pub fn new(name: impl Into<Cow<'static, str>>) -> Self {
+        match name.into() {
+            Cow::Borrowed(name) => {
+                let (name, reply_name) = (CompactString::const_new(name), CompactString::const_new(unlabelled(name)));
+                Self { name, reply_name, oneway: false }
+            }
+            Cow::Owned(name) => Self::unlisted(&name),
+        }
+    }
+
+    /// Makes it `oneway`: it is never answered, even when sent as an ordinary call, as Go's client sends it.
+    #[must_use]
+    pub fn oneway(self) -> Self {
+        Self { oneway: true, ..self }
+    }
+
+    pub(super) fn unlisted(name: &str) -> Self {
+        Self { name: name.into(), reply_name: unlabelled(name).into(), oneway: false }
+    }
+
+    #[inline]
+    fn key(&self) -> (usize, &[u8]) {
+        (self.name.len(), self.name.as_bytes())
+    }
+}
+
+/// Clients reject a reply whose name still has the label of a multiplexed service.
+fn unlabelled(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(_, method)| method)
+}

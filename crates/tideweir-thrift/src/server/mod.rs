@@ -1,0 +1,15 @@
+//! The server's side: the codec, what it hands to a service, and wrappers around services.
+
+mod codec;
+mod methods;
+mod multiplexed;
+mod request;
+mod response;
+mod sasl;
+
+pub use codec::{ServerCodec, Tag};
+pub use methods::{Method, Methods};
+pub use multiplexed::Multiplexed;
+pub use request::Request;
+pub use response::Response;
+pub use sasl::{RequireSasl, SaslUser};

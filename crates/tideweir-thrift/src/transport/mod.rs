@@ -1,0 +1,99 @@
+//! How messages are delimited on a connection.
+
+mod detect;
+pub(crate) mod header;
+mod reader;
+pub(crate) mod sasl;
+
+use std::fmt;
+use std::str::FromStr;
+
+use tideweir::buffer::WriteBuf;
+
+pub(crate) use reader::{Incoming, Reader};
+
+use crate::message::Outgoing;
+
+/// How messages are delimited on a connection. A client must use its server's; tideweir's servers detect it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Transport {
+    /// Each message follows its length.
+    #[default]
+    Framed,
+    /// Messages follow each other with nothing between them. It is also called unframed.
+    Buffered,
+    /// Apache's THeader: frames with headers, a deadline and optional compression.
+    Header,
+    /// The TTHeader of Kitex and Volo: frames with headers and a deadline.
+    TtHeader,
+    /// Frames, after a SASL exchange that authenticates the client.
+    Sasl,
+}
+
+impl Transport {
+    const NAMES: [(Self, &str); 5] = [
+        (Self::Framed, "framed"),
+        (Self::Buffered, "buffered"),
+        (Self::Header, "header"),
+        (Self::TtHeader, "ttheader"),
+        (Self::Sasl, "sasl"),
+    ];
+
+    /// Whether it has room for headers and a deadline.
+    #[inline]
+    pub fn has_headers(self) -> bool {
+        matches!(self, Self::Header | Self::TtHeader)
+    }
+
+    /// Writes a message, with `meta` if there is room for it. Nothing is written if it is too large for a frame.
+    #[inline(always)]
+    pub(crate) fn write(
+        self,
+        message: &Outgoing<'_>,
+        meta: &header::Meta<'_>,
+        out: &mut WriteBuf,
+    ) -> Result<(), Unsendable> {
+        match self {
+            Self::Buffered => {}
+            Self::Framed | Self::Sasl => out.put(&frame_len(message.len())?),
+            Self::Header => return header::write::<header::THeader>(message, meta, out),
+            Self::TtHeader => return header::write::<header::TtHeader>(message, meta, out),
+        }
+        message.write(out);
+        Ok(())
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for Transport {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = if text.eq_ignore_ascii_case("unframed") { "buffered" } else { text };
+        let named = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
+        named.map(|(transport, _)| *transport).ok_or("expected framed, buffered, header, ttheader or sasl")
+    }
+}
+
+/// Why a message does not fit its transport.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unsendable {
+    #[error("a message of {0} bytes is over the limit of {MAX_FRAME} bytes for a frame")]
+    Message(usize),
+    #[error("headers of {0} bytes are over the limit of {limit} bytes", limit = header::MAX_HEADER)]
+    Headers(usize),
+}
+
+/// Longer frames would begin like text, and other libraries refuse them.
+pub(crate) const MAX_FRAME: usize = 0x3fff_ffff;
+
+#[inline(always)]
+pub(crate) fn frame_len(len: usize) -> Result<[u8; 4], Unsendable> {
+    if len <= MAX_FRAME { Ok((len as u32).to_be_bytes()) } else { Err(Unsendable::Message(len)) }
+}
