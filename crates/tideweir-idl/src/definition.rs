@@ -181,6 +181,24 @@ pub struct Method {
     pub annotations: Annotations,
 }
 
+impl Method {
+    /// The fields of the reply's struct: `success` with id 0 unless the method is `void`, then those of `throws`.
+    /// All are optional.
+    pub fn results(&self) -> Vec<Field> {
+        let success = self.returns.clone().map(|ty| Field {
+            id: 0,
+            name: "success".into(),
+            ty,
+            requiredness: Requiredness::Optional,
+            default: None,
+            doc: None,
+            annotations: Annotations::default(),
+        });
+        let thrown = self.throws.iter().map(|field| Field { requiredness: Requiredness::Optional, ..field.clone() });
+        success.into_iter().chain(thrown).collect()
+    }
+}
+
 /// The `(key = "value", flag)` list after a definition. A bare key has the value `"1"`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Annotations(pub(crate) Vec<(String, String)>);
