@@ -1,5 +1,7 @@
 //! Apache Thrift for tideweir: its protocols and transports, and what generated code calls.
 
+#[cfg(feature = "dynamic")]
+pub mod dynamic;
 mod exception;
 mod message;
 pub mod protocol;
