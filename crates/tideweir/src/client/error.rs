@@ -76,6 +76,11 @@ impl Error {
         self
     }
 
+    pub(super) fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     pub(super) fn at(mut self, endpoint: &Arc<Endpoint>) -> Self {
         self.0.endpoint = Some(endpoint.clone());
         self

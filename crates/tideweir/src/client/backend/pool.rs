@@ -1,0 +1,246 @@
+//! Which connection takes a call, and when to open another. Nothing here waits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::pace::Pace;
+use crate::client::call::Outgoing;
+use crate::client::connection::{Load, Offered, Report};
+use crate::client::limit::Limit;
+use crate::client::{Connection, Error, Options, Pipelining};
+use crate::codec::ClientCodec;
+
+/// How many busy connections are compared, and how many a quick backend gets so that calls need not share at all.
+const CHOICES: usize = 8;
+/// Dials in progress at once, to a backend that is known to be up and to need them.
+const PARALLEL_DIALS: usize = 32;
+/// How long the first reply is awaited before the backend is taken to be slow.
+const FIRST_REPLY: Duration = Duration::from_millis(5);
+/// The calls on one connection to a backend that replies in any order. More would use only one of its threads.
+const REORDERING_DEPTH: usize = 256;
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+
+pub(super) struct Pool<C: ClientCodec> {
+    /// By the order of opening.
+    pub(super) connections: BTreeMap<u64, Connection<C>>,
+    pub(super) opened: u64,
+    /// Those that were idle when last heard of. The oldest is used first, so that a surplus times out.
+    idle: BTreeSet<u64>,
+    /// The one that took the last call.
+    current: Option<Connection<C>>,
+    cursor: u64,
+    pub(super) sessions: usize,
+    pub(super) in_flight: usize,
+    pub(super) pace: Pace,
+
+    pub(super) dialing: usize,
+    /// A call found no connection that suits it, and none has come free since.
+    pub(super) saturated: bool,
+    wants_spare: bool,
+    first_opened: Option<Instant>,
+    pub(super) outage: Option<Outage>,
+
+    /// The newest connection that has had a reply, and the newest whose first call has waited suspiciously long.
+    newest_served: u64,
+    newest_unserved: u64,
+}
+
+/// Dials that have failed since the backend last served a call.
+pub(super) struct Outage {
+    pub(super) error: Error,
+    pub(super) retry_at: Instant,
+    failures: u32,
+}
+
+impl<C: ClientCodec> Pool<C> {
+    pub(super) fn new() -> Self {
+        Self {
+            connections: BTreeMap::new(),
+            opened: 0,
+            idle: BTreeSet::new(),
+            current: None,
+            cursor: 0,
+            sessions: 0,
+            in_flight: 0,
+            pace: Pace::default(),
+            dialing: 0,
+            saturated: false,
+            wants_spare: false,
+            first_opened: None,
+            outage: None,
+            newest_served: 0,
+            newest_unserved: 0,
+        }
+    }
+
+    /// How many calls may share a connection while another could be opened instead.
+    #[inline]
+    pub(super) fn depth(&self, options: &Options) -> usize {
+        match options.pipelining {
+            Pipelining::Auto if self.pace.reorders => REORDERING_DEPTH,
+            Pipelining::Auto => self.pace.depth(),
+            Pipelining::Always => options.connection_calls.high,
+            Pipelining::Never => 1,
+        }
+    }
+
+    /// Gives the call to a connection, unless it should wait.
+    #[inline]
+    pub(super) fn place(&mut self, call: &Outgoing<'_, C>, limit: Limit, options: &Options) -> Offered<C> {
+        if self.in_flight >= options.max_in_flight {
+            return None;
+        }
+        let depth = self.depth(options);
+        let any_order = self.pace.reorders || options.pipelining == Pipelining::Always;
+        let suits = |load: Load| {
+            load.in_flight == 0 || (load.in_flight < depth && (any_order || (load.gathering && load.answered)))
+        };
+        let offered = self.current.as_ref().and_then(|current| current.offer(call, limit, suits));
+        let offered = offered.or_else(|| self.place_elsewhere(call, limit, options, any_order));
+        self.saturated |= offered.is_none();
+        self.in_flight += usize::from(matches!(offered, Some(Ok(_))));
+        offered
+    }
+
+    fn place_elsewhere(&mut self, call: &Outgoing<'_, C>, limit: Limit, options: &Options, any: bool) -> Offered<C> {
+        while let Some(serial) = self.idle.pop_first() {
+            if let Some(taken) = self.offer(serial, call, limit, |load| load.in_flight == 0) {
+                return Some(taken);
+            }
+        }
+        let (now, depth) = (Instant::now(), self.depth(options));
+        let can_grow = self.connections.len() + self.sessions < options.max_connections
+            && self.outage.as_ref().is_none_or(|outage| outage.retry_at <= now);
+        if options.pipelining == Pipelining::Never || (can_grow && depth == 1) {
+            return None;
+        }
+        let silence = |load: &Load| load.busy_since.map_or(Duration::ZERO, |since| now - since);
+        let tolerance = self.pace.tolerance();
+        let is_flowing = |load: &Load| load.in_flight < depth && (any || (load.answered && silence(load) <= tolerance));
+        let rotated = self.connections.range((Excluded(self.cursor), Unbounded));
+        let (serial, _) = (rotated.chain(self.connections.range(..=self.cursor)))
+            .filter_map(|(&serial, connection)| Some((serial, connection.load()?)))
+            .filter(|(_, load)| !can_grow || is_flowing(load))
+            .take(CHOICES)
+            .inspect(|&(serial, _)| self.cursor = serial)
+            .min_by_key(|(_, load)| (silence(load) + tolerance).saturating_mul(load.in_flight as u32))?;
+        // The call ahead may be the rare slow one, so next time there should be an idle connection.
+        self.wants_spare = can_grow && !any && self.connections.len() < CHOICES;
+        self.offer(serial, call, limit, |_| true)
+    }
+
+    fn offer(&mut self, serial: u64, call: &Outgoing<'_, C>, limit: Limit, suits: fn(Load) -> bool) -> Offered<C> {
+        let connection = self.connections.get(&serial)?;
+        let taken = connection.offer(call, limit, suits)?;
+        self.current = Some(connection.clone());
+        Some(taken)
+    }
+
+    /// Decides how many dials to start for `waiting` calls, and when, and counts them as started.
+    pub(super) fn plan_dials(&mut self, waiting: usize, options: &Options, now: Instant) -> (usize, Instant) {
+        let blocked =
+            if self.saturated { waiting.min(options.max_in_flight.saturating_sub(self.in_flight)) } else { 0 };
+        let depth = self.depth(options);
+        let wanted = blocked.div_ceil(depth).max(std::mem::take(&mut self.wants_spare).into());
+        let may_be_quick = options.pipelining == Pipelining::Auto && !self.pace.is_known();
+        let (parallel, at) = match (&self.outage, self.first_opened) {
+            (Some(outage), _) if self.connections.is_empty() || now < outage.retry_at => (1, outage.retry_at),
+            (_, None) => (1, now),
+            (_, Some(opened)) if may_be_quick && now < opened + FIRST_REPLY => (1, opened + FIRST_REPLY),
+            _ => (if depth == 1 { PARALLEL_DIALS } else { 1 }, now),
+        };
+        let room = options.max_connections.saturating_sub(self.connections.len() + self.sessions);
+        let count = wanted.min(parallel).min(room).saturating_sub(self.dialing);
+        self.dialing += count;
+        (count, at)
+    }
+
+    /// Adds the connection whose serial is `opened`.
+    pub(super) fn add(&mut self, connection: Connection<C>, in_flight: usize, now: Instant) {
+        self.connections.insert(self.opened, connection);
+        self.idle.insert(self.opened);
+        self.in_flight += in_flight;
+        self.first_opened.get_or_insert(now);
+        self.saturated = false;
+    }
+
+    /// Starts or lengthens the backoff. Dials that fail together count once.
+    pub(super) fn dial_failed(&mut self, error: Error, now: Instant) -> bool {
+        let failures = match &self.outage {
+            Some(outage) if now < outage.retry_at => return false,
+            Some(outage) => outage.failures.saturating_add(1),
+            None => 1,
+        };
+        let backoff = (FIRST_BACKOFF * (1 << (failures - 1).min(16))).min(LONGEST_BACKOFF);
+        let retry_at = now + backoff.mul_f64(0.5 + fastrand::f64() / 2.0);
+        self.outage = Some(Outage { error, retry_at, failures });
+        true
+    }
+
+    /// Takes in a connection's report, and returns how many waiting calls may now find room.
+    pub(super) fn hear(&mut self, serial: u64, report: &Report, load: Option<Load>, options: &Options) -> usize {
+        self.in_flight -= report.finished as usize;
+        if report.successes + report.refusals > 0 && serial > self.newest_served {
+            self.newest_served = serial;
+            self.outage = None;
+        }
+        if report.closed {
+            self.remove(serial);
+        } else if load.is_some_and(|load| load.in_flight == 0) {
+            self.idle.insert(serial);
+        }
+        if report.unserved {
+            self.newest_unserved = self.newest_unserved.max(serial);
+        }
+        if self.newest_unserved > self.newest_served {
+            self.free_server_threads();
+        }
+        let Some(load) = load else { return 1 };
+        let room = self.depth(options).saturating_sub(load.in_flight);
+        self.saturated &= room == 0;
+        room.min(options.max_in_flight.saturating_sub(self.in_flight)).max(1)
+    }
+
+    /// A server with a thread for each connection, and no thread left, lets new ones wait until another closes.
+    fn free_server_threads(&mut self) {
+        while let Some(serial) = self.idle.pop_first() {
+            let is_idle = |connection: &&Connection<C>| connection.load().is_some_and(|load| load.in_flight == 0);
+            if let Some(connection) = self.connections.get(&serial).filter(is_idle) {
+                connection.retire("the server is not serving newer connections");
+            }
+        }
+    }
+
+    fn remove(&mut self, serial: u64) {
+        self.connections.remove(&serial);
+        self.idle.remove(&serial);
+        self.current = None;
+        if self.newest_unserved == serial {
+            self.newest_unserved = 0;
+        }
+        if self.connections.is_empty() {
+            // Whatever answers next may be another kind of server.
+            self.pace.reorders = false;
+            self.first_opened = None;
+        }
+    }
+
+    /// Gives a session a place under the cap, at the expense of a pooled connection if need be.
+    pub(super) fn admit_session(&mut self, options: &Options) -> bool {
+        if self.sessions >= options.max_connections {
+            return false;
+        }
+        self.sessions += 1;
+        if self.connections.len() + self.dialing + self.sessions > options.max_connections {
+            let idle = self.idle.pop_last().and_then(|serial| self.connections.get(&serial));
+            if let Some(spare) = idle.or_else(|| self.connections.values().rfind(|open| !open.is_closed())) {
+                spare.retire("a session needed its place");
+            }
+        }
+        true
+    }
+}

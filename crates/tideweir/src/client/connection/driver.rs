@@ -1,0 +1,236 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{io, mem};
+
+use parking_lot::MutexGuard;
+use tokio::io::AsyncWrite;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::Link;
+use super::state::{Ending, Phase, State};
+use crate::buffer::{ReadBuf, WriteBuf};
+use crate::client::ErrorKind;
+use crate::client::limit::{FOREVER, Limit};
+use crate::codec::{ClientCodec, ProtocolError, Symptom};
+use crate::net::Stream;
+
+/// After this many rounds of reading and writing, other tasks get a turn.
+const ROUNDS: usize = 8;
+/// A server that closes sooner than this, having answered nothing, is not accepting connections.
+const REJECTED_WITHIN: Duration = Duration::from_secs(1);
+
+/// A connection's task, which alone touches its stream.
+///
+/// Each round reads once, settles with the callers under one lock and at one reading of the clock, and writes all
+/// that they have queued. One timer serves every deadline.
+pub(super) struct Driver<C: ClientCodec> {
+    link: Arc<Link<C>>,
+    stream: Stream,
+    input: ReadBuf,
+    reading: bool,
+    output: WriteBuf,
+    written: u64,
+    flushed: bool,
+    /// A write failed. Replies may still wait to be read, and the end of the stream follows them.
+    broken: bool,
+    timer: Pin<Box<Sleep>>,
+    opened_at: Instant,
+    /// When a call last finished.
+    active_at: Instant,
+    deferred: bool,
+    ended: bool,
+}
+
+impl<C: ClientCodec> Driver<C> {
+    pub(super) fn new(link: Arc<Link<C>>, stream: Stream, input: ReadBuf) -> Self {
+        let now = Instant::now();
+        Self {
+            link,
+            stream,
+            input,
+            reading: false,
+            output: WriteBuf::new(),
+            written: 0,
+            flushed: true,
+            broken: false,
+            timer: Box::pin(sleep_until(now + FOREVER)),
+            opened_at: now,
+            active_at: now,
+            deferred: false,
+            ended: false,
+        }
+    }
+
+    /// Whether to let callers that have just been answered make their next calls before writing.
+    ///
+    /// A multi-threaded runtime runs a task right after the one that woke it, which would mean a write for each call.
+    fn defers(&mut self) -> bool {
+        let state = self.link.state.lock();
+        self.deferred = !self.deferred && state.gathering && state.unclaimed > 0;
+        self.deferred
+    }
+
+    /// Returns whether anything moved, or `None` when the connection has ended.
+    fn round(&mut self, cx: &mut Context<'_>) -> Option<bool> {
+        // Reading first finds a close before a call is written into it, so that call is known not to have run.
+        let read = if self.reading { self.input.poll_read(cx, &mut self.stream) } else { Poll::Pending };
+        let moved = read.is_ready();
+        let was_reading = self.reading;
+        let alarm = self.settle(cx, read)?;
+        let wrote = self.write(cx);
+        if alarm < self.timer.deadline() || self.timer.is_elapsed() {
+            self.timer.as_mut().reset(alarm);
+        }
+        Some(moved || wrote || self.reading != was_reading || self.timer.as_mut().poll(cx).is_ready())
+    }
+
+    /// Exchanges bytes and outcomes with the callers. Returns when to look again, or `None` at the end.
+    fn settle(&mut self, cx: &mut Context<'_>, read: Poll<io::Result<usize>>) -> Option<Instant> {
+        let now = Instant::now();
+        let mut state = self.link.state.lock();
+        // Callers need not wake a task that is running.
+        let waker = state.driver.take();
+        state.written = self.written;
+        state.start_batch(now);
+        if self.flushed {
+            state.flushed();
+        }
+        let received = match read {
+            Poll::Pending if self.reading => Ok(()),
+            Poll::Pending | Poll::Ready(Ok(1..)) => state.receive(&mut self.input, false, now),
+            Poll::Ready(Ok(0)) => state.receive(&mut self.input, true, now).and(Err(lost("the server closed it"))),
+            Poll::Ready(Err(error)) => Err(lost(error)),
+        };
+        if let Err(ending) = received {
+            let rejected = !state.answered && now - self.opened_at < REJECTED_WITHIN;
+            state.close(ending, &self.input);
+            state.report.rejected = state.end().filter(|_| rejected);
+        }
+        if self.broken {
+            state.retire("a write failed");
+        }
+        state.expire(now, &self.input);
+        if state.report.finished > 0 {
+            self.active_at = now;
+        }
+        let alarm = Self::watch_for_pool(&mut state, self.active_at, now).into_iter().chain(state.next_expiry).min();
+        if let (Phase::Retiring(reason), 0) = (&state.phase, state.awaited) {
+            let ending = Ending { symptom: None, ..lost(*reason) };
+            state.close(ending, &[]);
+        }
+
+        self.reading = state.wants_input();
+        self.output.append(mem::take(&mut state.out));
+        state.driver = waker.filter(|waker| waker.will_wake(cx.waker())).or_else(|| Some(cx.waker().clone()));
+        let open = !matches!(state.phase, Phase::Closed(_));
+        self.announce(state, now);
+        open.then(|| alarm.unwrap_or(now + FOREVER))
+    }
+
+    /// Looks out for a pooled connection that is idle or was never served, and returns when to look again.
+    fn watch_for_pool(state: &mut State<C>, active_at: Instant, now: Instant) -> Option<Instant> {
+        let pool = state.pool.as_mut()?;
+        if state.calls.in_flight() == 0 {
+            let idle_until = Limit::For(state.options.idle_timeout).start(active_at);
+            if idle_until <= now {
+                state.retire("it was idle");
+            }
+            return Some(idle_until);
+        }
+        let suspect_at = state.busy_since.filter(|_| !state.answered)? + pool.patience?;
+        if suspect_at <= now {
+            pool.patience = None;
+            state.report.unserved = true;
+        }
+        Some(suspect_at)
+    }
+
+    /// Tells the pool, and calls that wait for room or for a push, what has changed.
+    fn announce(&self, mut state: MutexGuard<'_, State<C>>, now: Instant) {
+        let ending = !matches!(state.phase, Phase::Open);
+        state.report.closed = matches!(state.phase, Phase::Closed(_));
+        let has_push = !state.pushes.is_empty();
+        let report = (state.has_reopened() || state.report.has_news()).then(|| mem::take(&mut state.report));
+        let pool = report.as_ref().and(state.pool.as_ref()).map(|pool| (pool.backend.upgrade(), pool.serial));
+        let load = state.load();
+        drop(state);
+        if has_push || ending {
+            self.link.pushed.notify_waiters();
+        }
+        match (pool, report) {
+            (Some((Some(backend), serial)), Some(report)) => backend.hear(serial, report, load, now),
+            _ if ending => self.link.queue.wake(usize::MAX),
+            (_, Some(report)) if load.is_some() => self.link.queue.wake(report.finished.max(1) as usize),
+            _ => {}
+        }
+    }
+
+    /// Writes what the stream will take, and returns whether anything changed.
+    fn write(&mut self, cx: &mut Context<'_>) -> bool {
+        let before = (self.written, self.flushed, self.broken);
+        while !self.broken && !self.output.is_empty() {
+            self.flushed = false;
+            match self.output.poll_write(cx, &mut self.stream) {
+                Poll::Ready(Ok(len)) => self.written += len as u64,
+                Poll::Ready(Err(_)) => self.broken = true,
+                Poll::Pending => break,
+            }
+        }
+        if !self.broken && !self.flushed && self.output.is_empty() {
+            match Pin::new(&mut self.stream).poll_flush(cx) {
+                Poll::Ready(Ok(())) => self.flushed = true,
+                Poll::Ready(Err(_)) => self.broken = true,
+                Poll::Pending => {}
+            }
+        }
+        before != (self.written, self.flushed, self.broken)
+    }
+}
+
+impl<C: ClientCodec> Future for Driver<C> {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if self.defers() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        for _ in 0..ROUNDS {
+            match self.round(cx) {
+                Some(true) => {}
+                Some(false) => {
+                    self.input.shrink();
+                    return Poll::Pending;
+                }
+                None => {
+                    self.ended = true;
+                    // This is only a courtesy, which gives TLS its closing message.
+                    let _ = Pin::new(&mut self.stream).poll_shutdown(cx);
+                    return Poll::Ready(());
+                }
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+/// If the runtime stops or the codec panics, nobody may be left waiting.
+impl<C: ClientCodec> Drop for Driver<C> {
+    fn drop(&mut self) {
+        let mut state = self.link.state.lock();
+        state.driver = None;
+        if self.ended {
+            return;
+        }
+        state.written = self.written;
+        state.close(lost("its task was stopped"), &[]);
+        self.announce(state, Instant::now());
+    }
+}
+
+fn lost(cause: impl Into<ProtocolError>) -> Ending {
+    Ending { kind: ErrorKind::ConnectionLost, cause: cause.into(), symptom: Some(Symptom::Closed) }
+}

@@ -1,0 +1,410 @@
+//! All that a connection's callers share with its task. It owns no socket and is told the time.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::calls::{Calls, ONEWAY_ID};
+use super::report::{Load, Membership, Report};
+use crate::buffer::{ReadBuf, WriteBuf};
+use crate::client::call::{Expects, Outgoing};
+use crate::client::limit::{FOREVER, Limit};
+use crate::client::{Endpoint, Error, ErrorKind, Options};
+use crate::codec::{ClientCodec, Content, Envelope, ProtocolError, Reply, Reuse, Symptom};
+use crate::flow::Valve;
+
+pub(super) struct State<C: ClientCodec> {
+    codec: C,
+    pipelines: bool,
+    endpoint: Arc<Endpoint>,
+    pub(super) options: Arc<Options>,
+    pub(super) phase: Phase,
+    pub(super) driver: Option<Waker>,
+    pub(super) pool: Option<Box<Membership<C>>>,
+    pub(super) report: Report,
+
+    pub(super) calls: Calls<C::Response>,
+    calls_valve: Valve,
+    /// How many calls are awaited, and how many have an outcome that their caller has yet to take.
+    pub(super) awaited: usize,
+    pub(super) unclaimed: usize,
+    /// A call has come since the task last looked.
+    pub(super) gathering: bool,
+    /// A call found no room, so somebody must be told when there is some.
+    turned_away: bool,
+    pub(super) answered: bool,
+    /// Since when the server has owed a reply without giving one.
+    pub(super) busy_since: Option<Instant>,
+    /// No call expires before this.
+    pub(super) next_expiry: Option<Instant>,
+
+    pub(super) out: WriteBuf,
+    /// Bytes ever encoded, and ever handed to the stream.
+    encoded: u64,
+    pub(super) written: u64,
+    unsent_valve: Valve,
+
+    pub(super) pushes: VecDeque<(C::Response, usize)>,
+    /// The size of the parts and pushes that wait to be taken.
+    backlog: usize,
+    backlog_valve: Valve,
+    /// Bytes that the codec has consumed since its last message.
+    consumed: usize,
+}
+
+pub(super) enum Phase {
+    Open,
+    /// It takes no new calls, and closes when none is awaited.
+    Retiring(&'static str),
+    Closed(Error),
+}
+
+/// Why a connection ends.
+pub(super) struct Ending {
+    pub(super) kind: ErrorKind,
+    pub(super) cause: ProtocolError,
+    /// What the server did wrong, if anything. Otherwise no call that is still awaited has run.
+    pub(super) symptom: Option<Symptom>,
+}
+
+impl<C: ClientCodec> State<C> {
+    pub(super) fn new(codec: C, endpoint: Arc<Endpoint>, options: Arc<Options>) -> Self {
+        Self {
+            pipelines: codec.pipelines(),
+            codec,
+            endpoint,
+            options,
+            phase: Phase::Open,
+            driver: None,
+            pool: None,
+            report: Report::default(),
+            calls: Calls::new(),
+            calls_valve: Valve::default(),
+            awaited: 0,
+            unclaimed: 0,
+            gathering: false,
+            turned_away: false,
+            answered: false,
+            busy_since: None,
+            next_expiry: None,
+            out: WriteBuf::new(),
+            encoded: 0,
+            written: 0,
+            unsent_valve: Valve::default(),
+            pushes: VecDeque::new(),
+            backlog: 0,
+            backlog_valve: Valve::default(),
+            consumed: 0,
+        }
+    }
+
+    /// How busy the connection is, or `None` if it can take no call now.
+    #[inline]
+    pub(super) fn load(&mut self) -> Option<Load> {
+        let in_flight = self.calls.in_flight();
+        let has_room = self.calls_valve.is_open(in_flight, self.options.connection_calls)
+            & self.unsent_valve.is_open((self.encoded - self.written) as usize, self.options.connection_bytes)
+            & (self.pipelines || in_flight == 0);
+        self.turned_away |= !has_room;
+        let load = Load { in_flight, gathering: self.gathering, answered: self.answered, busy_since: self.busy_since };
+        (has_room && matches!(self.phase, Phase::Open)).then_some(load)
+    }
+
+    /// Whether there is room again after a call found none.
+    pub(super) fn has_reopened(&mut self) -> bool {
+        mem::take(&mut self.turned_away) & self.load().is_some()
+    }
+
+    /// Why no call will ever be taken again, if that is so.
+    pub(super) fn end(&self) -> Option<Error> {
+        match &self.phase {
+            Phase::Open => None,
+            Phase::Retiring(reason) => Some(self.error(ErrorKind::ConnectionLost).because(*reason)),
+            Phase::Closed(error) => Some(error.clone()),
+        }
+    }
+
+    /// Encodes a call and returns its slot.
+    #[inline]
+    pub(super) fn submit(&mut self, call: &Outgoing<'_, C>, limit: Limit) -> Result<u32, Error> {
+        let timeout = limit.remaining();
+        if timeout == Some(Duration::ZERO) {
+            return Err(self.error(ErrorKind::TimedOut).because("the call was never sent"));
+        }
+        let Some(id) = self.calls.next_id() else {
+            return Err(self.error(ErrorKind::Refused).because("a million replies are unclaimed"));
+        };
+        let (oneway, streamed) = (call.expects == Expects::Nothing, call.expects == Expects::Parts);
+        let id = if oneway { ONEWAY_ID } else { id };
+        let envelope = Envelope { id, oneway, streamed, timeout, headers: &call.options.headers };
+        let before = self.out.len();
+        if let Err(cause) = self.codec.encode(call.request, envelope, &mut self.out) {
+            if self.out.len() != before {
+                let cause = "the codec failed half-way through another call".into();
+                // The task may be writing, so any call that it has been given may yet run.
+                self.written = self.encoded - before as u64;
+                self.close(Ending { kind: ErrorKind::ConnectionLost, cause, symptom: Some(Symptom::Closed) }, &[]);
+                self.wake_driver();
+            }
+            return Err(self.error(ErrorKind::Invalid).because(cause));
+        }
+        let start = self.encoded;
+        self.encoded += (self.out.len() - before) as u64;
+        self.awaited += 1;
+        self.gathering = true;
+        self.wake_driver();
+        Ok(self.calls.insert(call.expects, limit, start..self.encoded))
+    }
+
+    /// Takes a call's next part, or else its outcome. The flag says that it was the outcome, which frees the slot.
+    #[inline]
+    pub(super) fn claim(&mut self, index: u32, waker: &Waker) -> Poll<(Claimed<C>, bool)> {
+        let slot = &mut self.calls[index];
+        if let Some((part, size)) = slot.parts.pop_front() {
+            self.relieve(size);
+            return Poll::Ready((Ok(Some(part)), false));
+        }
+        let Some(outcome) = slot.outcome.take() else {
+            match &mut slot.waker {
+                Some(known) => known.clone_from(waker),
+                none => *none = Some(waker.clone()),
+            }
+            return Poll::Pending;
+        };
+        self.unclaimed -= 1;
+        self.calls.release(index);
+        Poll::Ready((outcome, true))
+    }
+
+    /// Forgets the caller. A call in flight keeps its slot and its id until it is answered.
+    pub(super) fn cancel(&mut self, index: u32, now: Instant) {
+        let slot = &mut self.calls[index];
+        slot.waker = None;
+        self.unclaimed -= usize::from(slot.outcome.take().is_some());
+        let untaken = mem::take(&mut slot.parts).iter().map(|(_, size)| size).sum();
+        if slot.awaited {
+            if slot.expects == Expects::Parts {
+                self.retire("a streamed reply was dropped before its end");
+            }
+            self.abandon(index, now);
+            self.wake_driver();
+        }
+        self.relieve(untaken);
+        self.calls.release(index);
+    }
+
+    /// Notes that a part or a push of this size was taken.
+    pub(super) fn relieve(&mut self, size: usize) {
+        let was_reading = self.wants_input();
+        self.backlog -= size;
+        if !was_reading && self.wants_input() {
+            self.wake_driver();
+        }
+    }
+
+    pub(super) fn retire(&mut self, reason: &'static str) {
+        if matches!(self.phase, Phase::Open) {
+            self.phase = Phase::Retiring(reason);
+            self.wake_driver();
+        }
+    }
+
+    #[inline]
+    pub(super) fn wake_driver(&mut self) {
+        if let Some(driver) = self.driver.take() {
+            driver.wake();
+        }
+    }
+
+    #[inline]
+    pub(super) fn wants_input(&mut self) -> bool {
+        self.backlog_valve.is_open(self.backlog, self.options.connection_bytes)
+    }
+
+    /// Starts the clock of the calls that have come since the last turn.
+    pub(super) fn start_batch(&mut self, now: Instant) {
+        if mem::take(&mut self.gathering) {
+            let earliest = self.calls.start_new(now);
+            self.next_expiry = self.next_expiry.into_iter().chain(earliest).min();
+            if self.calls.oldest_unanswered().is_some() {
+                self.busy_since.get_or_insert(now);
+            }
+        }
+    }
+
+    /// Completes the oneway calls that have been written in full.
+    pub(super) fn flushed(&mut self) {
+        while let Some(index) = self.calls.oldest_unwritten().filter(|&i| self.calls[i].bytes.end <= self.written) {
+            self.report.successes += 1;
+            self.finish(index, Ok(None));
+        }
+    }
+
+    /// Hands out the messages in `input`, until too many wait to be taken.
+    pub(super) fn receive(&mut self, input: &mut ReadBuf, at_eof: bool, now: Instant) -> Result<(), Ending> {
+        let garbage = |cause| Ending { kind: ErrorKind::Protocol, cause, symptom: Some(Symptom::Garbage) };
+        while at_eof || self.wants_input() {
+            let before = input.len();
+            let reply = if at_eof { self.codec.decode_eof(input) } else { self.codec.decode(input) };
+            self.consumed += before.saturating_sub(input.len());
+            let Some(reply) = reply.map_err(garbage)? else { break };
+            let reuse = reply.reuse;
+            self.deliver(reply, now).map_err(garbage)?;
+            match reuse {
+                Reuse::Keep => {}
+                Reuse::Retire => self.retire("the server asked for it to be closed"),
+                Reuse::Close => {
+                    let cause = "the server said that it was closing".into();
+                    return Err(Ending { kind: ErrorKind::ConnectionLost, cause, symptom: None });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn deliver(&mut self, reply: Reply<C::Response>, now: Instant) -> Result<(), ProtocolError> {
+        let size = mem::take(&mut self.consumed) + size_of::<(C::Response, usize)>();
+        let oldest = self.calls.oldest_unanswered();
+        let index = reply.id.map_or(oldest, |id| self.calls.find(id));
+        let (index, outcome) = match (index.filter(|&i| self.calls[i].bytes.start < self.written), reply.content) {
+            // Nobody can listen to a pooled connection.
+            (_, Content::Push(_)) if self.pool.is_some() => return Ok(()),
+            (_, Content::Push(message)) => {
+                self.backlog += size;
+                self.pushes.push_back((message, size));
+                return Ok(());
+            }
+            (None, _) if reply.id == Some(ONEWAY_ID) => return Ok(()),
+            (None, _) => return Err("it answers no call in flight".into()),
+            (Some(index), Content::Part(part)) => {
+                self.deliver_part(index, part, size, now);
+                return Ok(());
+            }
+            (Some(index), Content::Response(response)) => (index, Ok(Some(response))),
+            (Some(index), Content::End) => (index, Ok(None)),
+            (Some(index), Content::Refused(cause)) => (index, Err(self.error(ErrorKind::Refused).because(cause))),
+        };
+        self.answered = true;
+        self.report.reordered |= Some(index) != oldest;
+        self.report.busy += self.busy_since.replace(now).map_or(Duration::ZERO, |since| now - since);
+        let slot = &self.calls[index];
+        if outcome.is_ok() {
+            self.report.replies += 1;
+            self.report.successes += u32::from(slot.awaited);
+            self.report.latency += now - slot.started.unwrap_or(now);
+        } else {
+            self.report.refusals += 1;
+        }
+        self.finish(index, outcome);
+        if self.calls.oldest_unanswered().is_none() {
+            self.busy_since = None;
+        }
+        Ok(())
+    }
+
+    fn deliver_part(&mut self, index: u32, part: C::Response, size: usize, now: Instant) {
+        self.answered = true;
+        let slot = &mut self.calls[index];
+        if slot.awaited && slot.expects == Expects::Parts {
+            // From here on the caller times each wait itself, since it sets the pace.
+            slot.limit = Limit::Until(now + FOREVER);
+            slot.parts.push_back((part, size));
+            slot.wake();
+            self.backlog += size;
+        } else if slot.awaited {
+            let error = self.error(ErrorKind::Protocol).because("it comes in parts, so ask for it with `stream`");
+            self.give_up(index, error.sent(true), now);
+        }
+    }
+
+    /// Fails the calls whose deadline has passed, and retires the connection if an abandoned one has grown old.
+    pub(super) fn expire(&mut self, now: Instant, input: &[u8]) {
+        if self.next_expiry.is_none_or(|expiry| now < expiry) {
+            return;
+        }
+        self.next_expiry = None;
+        for index in self.calls.indexes().collect::<Vec<_>>() {
+            let deadline = self.calls[index].limit.start(now);
+            if now < deadline {
+                self.expire_by(deadline);
+            } else if self.calls[index].awaited {
+                self.report.timeouts += 1;
+                let error = self.error(ErrorKind::TimedOut).hinting(self.diagnose(Symptom::Silent, input));
+                self.give_up(index, error.sent(true), now);
+            } else {
+                self.retire("a call that timed out or was dropped was never answered");
+            }
+        }
+    }
+
+    /// Fails every call in flight, and takes no more.
+    pub(super) fn close(&mut self, ending: Ending, input: &[u8]) {
+        if matches!(self.phase, Phase::Closed(_)) {
+            return;
+        }
+        let hint = ending.symptom.and_then(|symptom| self.diagnose(symptom, input));
+        let error = self.error(ending.kind).because(ending.cause).hinting(hint);
+        self.report.lost = ending.symptom.is_some() && self.awaited > 0;
+        while let Some(index) = self.calls.oldest_unanswered().or(self.calls.oldest_unwritten()) {
+            let sent = ending.symptom.is_some() && self.calls[index].bytes.start < self.written;
+            self.finish(index, Err(error.clone().sent(sent)));
+        }
+        self.out = WriteBuf::new();
+        self.phase = Phase::Closed(error);
+    }
+
+    /// Ends a call for both sides.
+    #[inline]
+    fn finish(&mut self, index: u32, outcome: Claimed<C>) {
+        if mem::take(&mut self.calls[index].awaited) {
+            self.awaited -= 1;
+            self.tell(index, outcome);
+        }
+        self.report.finished += 1;
+        self.calls.land(index);
+    }
+
+    /// Ends a call for its caller, although the server still owes a reply.
+    fn give_up(&mut self, index: u32, error: Error, now: Instant) {
+        self.tell(index, Err(error));
+        self.abandon(index, now);
+    }
+
+    #[inline]
+    fn tell(&mut self, index: u32, outcome: Claimed<C>) {
+        self.unclaimed += 1;
+        self.calls[index].outcome = Some(outcome);
+        self.calls[index].wake();
+    }
+
+    fn abandon(&mut self, index: u32, now: Instant) {
+        self.awaited -= 1;
+        let slot = &mut self.calls[index];
+        slot.awaited = false;
+        slot.limit = Limit::For(self.options.abandon_timeout);
+        let deadline = slot.limit.start(now);
+        self.expire_by(deadline);
+    }
+
+    fn expire_by(&mut self, deadline: Instant) {
+        self.next_expiry = Some(deadline.min(self.next_expiry.unwrap_or(deadline)));
+    }
+
+    /// A server that has replied before, here or on another connection, does speak the protocol.
+    fn diagnose(&self, symptom: Symptom, input: &[u8]) -> Option<String> {
+        let proven = self.answered || self.pool.as_ref().is_some_and(|pool| pool.proven);
+        if proven || self.written == 0 { None } else { self.codec.diagnose(symptom, input) }
+    }
+
+    pub(super) fn error(&self, kind: ErrorKind) -> Error {
+        Error::new(kind).at(&self.endpoint)
+    }
+}
+
+/// A response, nothing (the end of a stream, or a oneway call that was written), or an error.
+pub(in crate::client) type Claimed<C> = Result<Option<<C as ClientCodec>::Response>, Error>;

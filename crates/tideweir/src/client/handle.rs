@@ -1,0 +1,119 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::call::{Expects, Outgoing};
+use super::cluster::Cluster;
+use super::connection::{Exchange, whole};
+use super::{CallOptions, Connection, Endpoint, Error, Replies, Stats};
+use crate::codec::ClientCodec;
+
+/// Calls a service, through pools of connections to its backends or, in a session, on one connection.
+///
+/// It is cheap to clone, and any number of tasks may share it. Get one from
+/// [`Connector::client`](super::Connector::client).
+pub struct Client<C: ClientCodec>(Route<C>);
+
+enum Route<C: ClientCodec> {
+    Balanced(Arc<Cluster<C>>),
+    Held(Connection<C>),
+}
+
+impl<C: ClientCodec> Client<C> {
+    /// Sends a request and waits for its reply. Dropping the future at any moment is safe.
+    #[inline]
+    pub async fn call(&self, request: &C::Request, options: &CallOptions) -> Result<C::Response, Error> {
+        whole(self.exchange(&Outgoing { request, options, expects: Expects::Reply }).await)
+    }
+
+    /// Sends a request that gets no reply, and waits until it is written.
+    pub async fn send(&self, request: &C::Request, options: &CallOptions) -> Result<(), Error> {
+        self.exchange(&Outgoing { request, options, expects: Expects::Nothing }).await.map(drop)
+    }
+
+    /// Sends a request whose reply comes in parts, and waits for the first. After that it is never retried.
+    pub async fn stream(&self, request: &C::Request, options: &CallOptions) -> Result<Replies<C>, Error> {
+        let (first, rest) = self.exchange(&Outgoing { request, options, expects: Expects::Parts }).await?;
+        let defaults = match &self.0 {
+            Route::Balanced(cluster) => cluster.options(),
+            Route::Held(connection) => connection.options(),
+        };
+        Ok(Replies::new(first, rest, options.timeout_or(defaults.timeout)))
+    }
+
+    /// Opens a connection for the caller alone, for servers that tie a login, a transaction or a cursor to it.
+    ///
+    /// Every call of the returned client uses that connection, and fails once it is lost. It closes with the last
+    /// clone, so no other caller inherits its state. A client that is already a session returns itself.
+    pub async fn session(&self) -> Result<Self, Error> {
+        match &self.0 {
+            Route::Balanced(cluster) => Ok(Box::pin(cluster.session()).await?.into()),
+            Route::Held(_) => Ok(self.clone()),
+        }
+    }
+
+    /// A client for each current backend, sharing this one's pools. See [`fan_out`](super::fan_out).
+    pub async fn each_backend(&self) -> Result<Vec<Self>, Error> {
+        match &self.0 {
+            Route::Balanced(cluster) => Ok(cluster.split().await?.into_iter().map(Self::balanced).collect()),
+            Route::Held(_) => Ok(vec![self.clone()]),
+        }
+    }
+
+    /// The backend that every call goes to, if there is only ever one.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        match &self.0 {
+            Route::Balanced(cluster) => cluster.only_endpoint(),
+            Route::Held(connection) => Some(connection.endpoint().clone()),
+        }
+    }
+
+    /// A session's connection, which also receives [pushed messages](Connection::pushed).
+    pub fn connection(&self) -> Option<&Connection<C>> {
+        match &self.0 {
+            Route::Balanced(_) => None,
+            Route::Held(connection) => Some(connection),
+        }
+    }
+
+    /// A snapshot of the pools, at the cost of one lock for each backend. A session has none.
+    pub fn stats(&self) -> Stats {
+        match &self.0 {
+            Route::Balanced(cluster) => cluster.stats(),
+            Route::Held(_) => Stats::default(),
+        }
+    }
+
+    pub(super) fn balanced(cluster: Cluster<C>) -> Self {
+        Self(Route::Balanced(Arc::new(cluster)))
+    }
+
+    #[inline]
+    async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
+        match &self.0 {
+            Route::Balanced(cluster) => cluster.exchange(call).await,
+            Route::Held(connection) => connection.exchange(call).await,
+        }
+    }
+}
+
+/// A session on that connection.
+impl<C: ClientCodec> From<Connection<C>> for Client<C> {
+    fn from(connection: Connection<C>) -> Self {
+        Self(Route::Held(connection))
+    }
+}
+
+impl<C: ClientCodec> Clone for Client<C> {
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Route::Balanced(cluster) => Route::Balanced(cluster.clone()),
+            Route::Held(connection) => Route::Held(connection.clone()),
+        })
+    }
+}
+
+impl<C: ClientCodec> fmt::Debug for Client<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("endpoint", &self.endpoint()).finish_non_exhaustive()
+    }
+}
