@@ -1,0 +1,113 @@
+"""What the suites share: installing, building and starting things."""
+
+import contextlib
+import functools
+import importlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+WORK = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "interop"
+DEMO_IDL = ROOT / "crates/tideweir-cli/demo.thrift"
+
+Command = Sequence[str | int | Path]
+
+
+def run(*command: str | int | Path, cwd: Path = ROOT, env: Mapping[str, str] = {}, timeout: float = 800) -> str:
+    """Runs a command to its end, and returns its standard output. It is an error if it fails."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, cwd=cwd, env={**os.environ, **env}, stdout=subprocess.PIPE, text=True, timeout=timeout, check=False
+    )
+    if done.returncode != 0:
+        raise AssertionError(f"{' '.join(words)} exited with {done.returncode}\n{done.stdout}")
+    return done.stdout
+
+
+@functools.cache
+def apt(*packages: str) -> None:
+    """Installs the Debian packages, unless they are all there."""
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}\n", *packages]
+    if subprocess.run(query, capture_output=True, text=True, check=False).stdout.split() == ["installed"] * len(
+        packages
+    ):
+        return
+    apt_get = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"]
+    if os.geteuid() != 0:
+        apt_get.insert(0, "sudo")
+    run(*apt_get, "update")
+    run(*apt_get, "install", "--yes", "--no-install-recommends", *packages)
+
+
+@functools.cache
+def cargo_build(name: str, *options: str) -> Path:
+    """Builds with `cargo build OPTIONS`, and returns the path of the program called `name`."""
+    for line in run("cargo", "build", "--locked", "--message-format=json-render-diagnostics", *options).splitlines():
+        message = json.loads(line)
+        if message.get("executable") and message["target"]["name"] == name:
+            return Path(message["executable"])
+    raise AssertionError(f"cargo build {' '.join(options)} made no program called {name}")
+
+
+def tideweir() -> Path:
+    """The `tideweir` command."""
+    return cargo_build("tideweir", "--package=tideweir-cli")
+
+
+@functools.cache
+def generate(idl: Path, language: str) -> Path:
+    """Runs Apache's compiler, and returns the folder of its output."""
+    apt("thrift-compiler")
+    out = WORK / "generated" / idl.stem / language.partition(":")[0]
+    out.mkdir(parents=True, exist_ok=True)
+    run("thrift", "--gen", language, "-out", out, idl)
+    return out
+
+
+def python_module(idl: Path, name: str) -> ModuleType:
+    """Imports a module, such as `demo.Demo`, of the Python that Apache's compiler makes of `idl`."""
+    folder = str(generate(idl, "py"))
+    if folder not in sys.path:
+        sys.path.append(folder)
+    return importlib.import_module(name)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@contextlib.contextmanager
+def serve(port: int, *command: str | int | Path, env: Mapping[str, str] = {}) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs a server, from when it accepts connections on `port` until the block ends."""
+    with subprocess.Popen([str(word) for word in command], env={**os.environ, **env}) as server:
+        try:
+            deadline = time.monotonic() + 600
+            while not accepts(port):
+                assert server.poll() is None, f"{command[0]} exited with {server.returncode} before it listened"
+                assert time.monotonic() < deadline, f"{command[0]} is not listening on port {port}"
+                time.sleep(0.02)
+            yield server
+        finally:
+            server.kill()
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def demo(*options: str) -> Iterator[int]:
+    """Runs `tideweir demo`, and gives its port."""
+    command, port = tideweir(), free_port()
+    with serve(port, command, "demo", "--listen", f"127.0.0.1:{port}", *options):
+        yield port
