@@ -1,16 +1,24 @@
 //! An RPC engine that stays fast and bounded under any load.
+//!
+//! This crate knows no protocol. A [`codec`] turns bytes into calls, a [`Service`] answers them, and a [`Server`]
+//! supplies the rest: pipelining, flow control in both directions, a memory budget, worker [pools](Pool), shedding
+//! and [`stats`]. The [`client`] does the same for callers. For Apache Thrift, see the `tideweir-thrift` crate.
 #![allow(dead_code, unused_imports)]
 
 pub mod buffer;
 pub mod client;
 pub mod codec;
-mod context;
 mod flow;
 pub mod net;
-mod service;
+mod placement;
+mod server;
+pub mod stats;
+mod workers;
 
 pub use bytes::Bytes;
 pub use codec::Order;
-pub use context::{Connection, Context};
 pub use flow::Watermarks;
-pub use service::{RequestOf, ResponseOf, Service};
+pub use server::{
+    CallInfo, Connection, Context, Disconnected, Handle, Pusher, RequestOf, ResponseOf, Running, Server, Service,
+};
+pub use workers::Pool;

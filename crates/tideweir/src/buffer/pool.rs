@@ -148,7 +148,7 @@ fn take_shared(size: usize) -> Option<BytesMut> {
 
 /// Small classes double. Large ones go in four steps to the next power of two, to waste at most a fifth.
 #[inline]
-fn round_up(capacity: usize) -> usize {
+pub(super) fn round_up(capacity: usize) -> usize {
     let power = capacity.max(SMALLEST).next_power_of_two();
     if power <= LARGEST_LOCAL { power } else { capacity.next_multiple_of(power / 8) }
 }

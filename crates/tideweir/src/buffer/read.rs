@@ -84,6 +84,12 @@ impl ReadBuf {
         self.buffer.size()
     }
 
+    /// About how much memory a message of this length holds once it is taken.
+    #[inline]
+    pub(crate) fn memory_of(len: usize) -> usize {
+        pool::round_up(len)
+    }
+
     /// Whether the next read takes a larger buffer.
     pub(crate) fn must_grow(&self) -> bool {
         let missing = self.expected.saturating_sub(self.len());

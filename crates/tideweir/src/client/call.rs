@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::balance::stable_hash;
 use super::limit::Limit;
 use crate::codec::{ClientCodec, Headers};
-use crate::context::inherited_deadline;
+use crate::server::inherited_deadline;
 
 /// The settings of one call.
 ///

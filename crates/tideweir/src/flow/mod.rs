@@ -1,6 +1,14 @@
 //! Flow control: who may use how much, and when. Nothing here touches a socket or a clock.
 
+mod admission;
+mod budget;
+mod replies;
+mod waiters;
 mod watermarks;
 
+pub(crate) use admission::{Admission, Permits};
+pub(crate) use budget::{Account, Budget, Pressure, SMALL};
+pub(crate) use replies::{Place, Replies};
+pub(crate) use waiters::{Ticket, Waiters};
 pub(crate) use watermarks::Valve;
 pub use watermarks::Watermarks;

@@ -5,9 +5,10 @@ use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use tokio::net::{TcpListener, UnixListener};
 
-use super::Address;
+use super::{Address, Peer};
 
 /// The kernel cuts this down to its own limit.
 const BACKLOG: i32 = 65_535;
@@ -36,8 +37,41 @@ impl Listener {
         &self.address
     }
 
-    pub(crate) fn into_socket(self) -> Socket {
-        self.socket
+    /// Joins the current runtime.
+    pub(crate) fn into_incoming(self) -> io::Result<Incoming> {
+        let fd = OwnedFd::from(self.socket);
+        match self.address {
+            Address::Unix(_) => UnixListener::from_std(fd.into()).map(Incoming::Unix),
+            _ => TcpListener::from_std(fd.into()).map(Incoming::Tcp),
+        }
+    }
+}
+
+/// A listener on a runtime. The sockets that it accepts belong to none, and may go to any.
+pub(crate) enum Incoming {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+impl Incoming {
+    pub(crate) async fn accept(&self) -> io::Result<(Socket, Peer)> {
+        match self {
+            Self::Tcp(listener) => {
+                let (stream, peer) = listener.accept().await?;
+                Ok((stream.into_std()?.into(), Peer::Ip(peer)))
+            }
+            Self::Unix(listener) => Ok((listener.accept().await?.0.into_std()?.into(), Peer::Local)),
+        }
+    }
+
+    /// Asks the kernel itself, since the runtime may not have heard of the newest clients yet.
+    pub(crate) fn accept_now(&self) -> io::Result<(Socket, Peer)> {
+        let (socket, peer) = match self {
+            Self::Tcp(listener) => SockRef::from(listener).accept()?,
+            Self::Unix(listener) => SockRef::from(listener).accept()?,
+        };
+        socket.set_nonblocking(true)?;
+        Ok((socket, peer.as_socket().map_or(Peer::Local, Peer::Ip)))
     }
 }
 

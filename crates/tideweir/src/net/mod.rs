@@ -5,5 +5,6 @@ mod listener;
 mod stream;
 
 pub use address::{Address, AddressError, Peer};
+pub(crate) use listener::Incoming;
 pub use listener::{Listen, Listener};
 pub use stream::{Io, Stream};

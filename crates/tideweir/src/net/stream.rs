@@ -59,6 +59,17 @@ impl Stream {
         self.fd().is_some_and(|fd| matches!(SockRef::from(&fd).take_error(), Ok(Some(_))))
     }
 
+    /// Whether the kernel has sent all that was written, as far as can be known. Ask only once writing is over.
+    pub(crate) fn has_sent_all(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if let Some(fd) = self.fd().filter(|fd| SockRef::from(fd).set_tcp_notsent_lowat(1).is_ok()) {
+            // With that limit, a socket is writable only when nothing is unsent.
+            use rustix::event::{PollFd, PollFlags, Timespec, poll};
+            return poll(&mut [PollFd::new(&fd, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0);
+        }
+        true
+    }
+
     fn fd(&self) -> Option<BorrowedFd<'_>> {
         match &self.0 {
             Kind::Tcp(stream) => Some(stream.as_fd()),

@@ -1,0 +1,217 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use super::{Ticket, Waiters};
+
+/// A connection that holds no more than this is never the cause of a shortage.
+pub(crate) const SMALL: usize = 16 << 10;
+/// How far an account may lag behind the truth in the middle of a batch.
+const LAG: usize = 128 << 10;
+
+/// The memory of a whole server.
+///
+/// The last quarter is a reserve for small calls. Anything larger then needs the *overdraft*, of which there is one:
+/// it lets one connection finish what it has begun, and so free memory for the rest, without opening the way for all.
+pub(crate) struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+    overdrawn: AtomicBool,
+    for_relief: Waiters,
+    for_overdraft: Waiters,
+    /// How many accounts are held up for want of memory.
+    wanting: AtomicUsize,
+    /// How many connections have stalled, by the bytes that each holds.
+    stalled: Mutex<BTreeMap<usize, usize>>,
+}
+
+/// How much of the budget is in use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pressure {
+    Free,
+    /// Only the reserve is left.
+    Tight,
+    Spent,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: usize) -> Self {
+        let (used, overdrawn, for_relief, for_overdraft, wanting, stalled) = Default::default();
+        Self { limit, used, overdrawn, for_relief, for_overdraft, wanting, stalled }
+    }
+
+    pub(crate) fn used(&self) -> usize {
+        self.used.load(SeqCst)
+    }
+
+    #[inline]
+    pub(crate) fn pressure(&self) -> Pressure {
+        self.pressure_at(self.used())
+    }
+
+    #[inline]
+    fn pressure_at(&self, used: usize) -> Pressure {
+        match used {
+            _ if used < self.tight_from() => Pressure::Free,
+            _ if used < self.limit => Pressure::Tight,
+            _ => Pressure::Spent,
+        }
+    }
+
+    #[inline]
+    fn tight_from(&self) -> usize {
+        self.limit - self.limit / 4
+    }
+}
+
+/// What one connection holds of the budget. Dropping it gives everything back.
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    charged: usize,
+    /// What was charged when it took the overdraft.
+    overdrawn_from: Option<usize>,
+    /// What it is listed with among the stalled, or zero.
+    stalled_with: usize,
+    for_relief: Ticket,
+    for_overdraft: Ticket,
+    wanting: bool,
+}
+
+impl Account {
+    pub(crate) fn new(budget: Arc<Budget>) -> Self {
+        let (for_relief, for_overdraft) = Default::default();
+        Self { budget, charged: 0, overdrawn_from: None, stalled_with: 0, for_relief, for_overdraft, wanting: false }
+    }
+
+    #[inline]
+    pub(crate) fn pressure(&self) -> Pressure {
+        self.budget.pressure()
+    }
+
+    pub(crate) fn charged(&self) -> usize {
+        self.charged
+    }
+
+    /// Notes that the connection holds `bytes`, and tells the budget if that is a notable change.
+    #[inline]
+    pub(crate) fn update(&mut self, bytes: usize) {
+        if bytes.abs_diff(self.charged) >= LAG.min(self.budget.limit / 64) {
+            self.charge(bytes);
+        }
+    }
+
+    /// Whether the connection may take a step that is allowed up to the given pressure, or past it on the overdraft.
+    /// If not, `waker` is woken when that may have changed.
+    #[inline]
+    pub(crate) fn allows(&mut self, up_to: Pressure, waker: &Waker) -> bool {
+        self.pressure() <= up_to || self.overdraw() || {
+            self.wait(waker);
+            self.budget.for_overdraft.join(&mut self.for_overdraft, waker);
+            self.pressure() <= up_to || self.overdraw()
+        }
+    }
+
+    /// Has `waker` woken when the pressure falls.
+    pub(crate) fn wait(&mut self, waker: &Waker) {
+        if !self.wanting {
+            self.wanting = true;
+            self.budget.wanting.fetch_add(1, Relaxed);
+        }
+        self.budget.for_relief.join(&mut self.for_relief, waker);
+    }
+
+    #[inline]
+    pub(crate) fn stop_waiting(&mut self) {
+        if self.wanting {
+            self.wanting = false;
+            self.budget.wanting.fetch_sub(1, Relaxed);
+            self.budget.for_relief.leave(&mut self.for_relief);
+            self.budget.for_overdraft.leave(&mut self.for_overdraft);
+        }
+    }
+
+    /// Takes the overdraft if it is free, and says whether this account has it.
+    pub(crate) fn overdraw(&mut self) -> bool {
+        if self.overdrawn_from.is_none() && !self.budget.overdrawn.swap(true, SeqCst) {
+            self.overdrawn_from = Some(self.charged);
+            self.budget.for_overdraft.leave(&mut self.for_overdraft);
+        }
+        self.overdrawn_from.is_some()
+    }
+
+    /// Whether it holds notably more than when it took the overdraft.
+    pub(crate) fn is_in_debt(&self) -> bool {
+        self.overdrawn_from.is_some_and(|from| self.charged > from + SMALL)
+    }
+
+    /// Charges exactly `bytes` at the end of a batch, and gives up the overdraft unless it is in use or `keep` is set.
+    #[inline]
+    pub(crate) fn settle(&mut self, bytes: usize, keep: bool) {
+        if bytes != self.charged {
+            self.charge(bytes);
+        }
+        if self.overdrawn_from.is_some() && (self.pressure() == Pressure::Free || !(keep || self.is_in_debt())) {
+            self.overdrawn_from = None;
+            self.budget.overdrawn.store(false, SeqCst);
+            self.budget.for_overdraft.wake(1);
+        }
+    }
+
+    fn charge(&mut self, bytes: usize) {
+        let budget = &*self.budget;
+        let change = bytes.wrapping_sub(self.charged);
+        let before = budget.used.fetch_add(change, SeqCst);
+        self.charged = bytes;
+        if budget.pressure_at(before.wrapping_add(change)) < budget.pressure_at(before) {
+            budget.for_relief.wake_all();
+        }
+    }
+
+    /// Lists the connection among those whose peer has stopped sending or reading, or takes it off the list.
+    #[inline]
+    pub(crate) fn set_stalled(&mut self, stalled: bool) {
+        let bytes = if stalled && self.charged > SMALL { self.charged } else { 0 };
+        if bytes != self.stalled_with {
+            self.relist(bytes);
+        }
+    }
+
+    fn relist(&mut self, bytes: usize) {
+        let mut stalled = self.budget.stalled.lock();
+        if let Some(count) = stalled.get_mut(&self.stalled_with) {
+            *count -= 1;
+            if *count == 0 {
+                stalled.remove(&self.stalled_with);
+            }
+        }
+        if bytes > 0 {
+            *stalled.entry(bytes).or_default() += 1;
+        }
+        self.stalled_with = bytes;
+    }
+
+    /// Whether this stalled connection must close for the sake of others: closing all larger ones would not do.
+    pub(crate) fn must_make_room(&self) -> bool {
+        let budget = &*self.budget;
+        let others_want = || budget.wanting.load(Relaxed) > usize::from(self.wanting);
+        if self.stalled_with == 0 || self.pressure() == Pressure::Free || !others_want() {
+            return false;
+        }
+        let excess = budget.used().saturating_sub(budget.tight_from() - budget.limit / 8);
+        let stalled = budget.stalled.lock();
+        let larger: usize = stalled.range(self.stalled_with + 1..).map(|(bytes, count)| bytes * count).sum();
+        larger < excess || self.overdrawn_from.is_some()
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.stop_waiting();
+        self.set_stalled(false);
+        self.settle(0, false);
+    }
+}

@@ -1,0 +1,138 @@
+use std::collections::VecDeque;
+
+use crate::buffer::WriteBuf;
+
+/// A connection's replies, as bytes: those that may leave, and those held back behind an unfinished call.
+#[derive(Default)]
+pub(crate) struct Replies {
+    /// What may be written to the socket.
+    pub(crate) ready: WriteBuf,
+    /// An entry for each reserved place, from the oldest that is unfinished.
+    reserved: VecDeque<Reserved>,
+    first: u64,
+    held_len: usize,
+    held_memory: usize,
+    cut: bool,
+}
+
+/// Where a reply goes in the order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// Ahead of all that is held back.
+    Front,
+    /// After the replies of all calls so far.
+    Back,
+    Reserved(u64),
+}
+
+#[derive(Default)]
+struct Reserved {
+    reply: WriteBuf,
+    /// What was written at the back before the next place was reserved.
+    after: WriteBuf,
+    finished: bool,
+    is_end: bool,
+}
+
+impl Replies {
+    /// Keeps a place at the back for a call that has not finished.
+    pub(crate) fn reserve(&mut self) -> Place {
+        if self.cut {
+            return Place::Front;
+        }
+        self.reserved.push_back(Reserved::default());
+        Place::Reserved(self.first + self.reserved.len() as u64 - 1)
+    }
+
+    /// Whether bytes written to `place` could leave at once.
+    #[inline]
+    pub(crate) fn is_due(&self, place: Place) -> bool {
+        match place {
+            Place::Front => true,
+            Place::Back => self.reserved.is_empty(),
+            Place::Reserved(number) => number == self.first || self.cut,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write<T>(&mut self, place: Place, encode: impl FnOnce(&mut WriteBuf) -> T) -> T {
+        let mut discarded = None;
+        let is_held = !self.is_due(place);
+        let out = match place {
+            _ if self.cut => discarded.insert(WriteBuf::new()),
+            _ if !is_held => &mut self.ready,
+            Place::Reserved(number) => &mut self.reserved[(number - self.first) as usize].reply,
+            _ => &mut self.reserved.back_mut().expect("the back is due when nothing is reserved").after,
+        };
+        let before = is_held.then(|| (out.len(), out.memory()));
+        let result = encode(out);
+        if let Some((len, memory)) = before {
+            self.held_len = self.held_len - len + out.len();
+            self.held_memory = self.held_memory - memory + out.memory();
+        }
+        result
+    }
+
+    /// Says that nothing more goes to `place`, and releases whatever waited only for that.
+    #[inline]
+    pub(crate) fn finish(&mut self, place: Place) {
+        if let (Place::Reserved(number), false) = (place, self.cut) {
+            self.reserved[(number - self.first) as usize].finished = true;
+            self.release();
+        }
+    }
+
+    /// Ends the replies at `place`: what is before it still leaves, and nothing after it does.
+    pub(crate) fn end_at(&mut self, place: Place) {
+        match if place == Place::Back { self.reserve() } else { place } {
+            place @ Place::Reserved(number) if !self.cut => {
+                self.reserved[(number - self.first) as usize].is_end = true;
+                self.finish(place);
+            }
+            _ => self.cut(),
+        }
+    }
+
+    /// Drops everything, now and from now on.
+    pub(crate) fn abandon(&mut self) {
+        self.cut();
+        self.ready = WriteBuf::new();
+    }
+
+    /// Whether replies can no longer be delivered.
+    #[inline]
+    pub(crate) fn is_cut(&self) -> bool {
+        self.cut
+    }
+
+    /// The bytes that have not been written, held back or not.
+    #[inline]
+    pub(crate) fn unsent(&self) -> usize {
+        self.ready.len() + self.held_len
+    }
+
+    #[inline]
+    pub(crate) fn memory(&self) -> usize {
+        self.ready.memory() + self.held_memory
+    }
+
+    fn cut(&mut self) {
+        (self.cut, self.held_len, self.held_memory) = (true, 0, 0);
+        self.reserved.clear();
+    }
+
+    fn release(&mut self) {
+        while let Some(Reserved { after, is_end, .. }) = self.reserved.pop_front_if(|oldest| oldest.finished) {
+            if is_end {
+                return self.cut();
+            }
+            self.first += 1;
+            let next = self.reserved.front_mut().map(|next| std::mem::take(&mut next.reply));
+            for bytes in [after].into_iter().chain(next).filter(|bytes| !bytes.is_empty()) {
+                self.held_len -= bytes.len();
+                self.held_memory -= bytes.memory();
+                self.ready.append(bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Running calls that have been admitted, and turning what they produce into bytes.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use super::calls::{Outcome, Plan, TagOf};
+use super::turn::Turn;
+use crate::codec::{Failure, ServerCodec};
+use crate::flow::{Place, Pressure, SMALL};
+use crate::stats::Close;
+use crate::{ResponseOf, Service};
+
+/// A frozen call may hold a lock that the oldest one needs, so it is not left frozen for long.
+const THAW_AFTER: Duration = Duration::from_secs(1);
+
+impl<S: Service> Turn<'_, '_, S> {
+    /// Takes results from the pools and polls the calls that were woken. Says whether any went on.
+    pub(super) fn advance(&mut self) -> bool {
+        self.frozen = false;
+        if self.work.calls.len() == 0 {
+            return false;
+        }
+        let mut advanced = false;
+        loop {
+            self.work.calls.collect();
+            advanced |= self.take_results() | self.resume_woken();
+            // A call that streams can send its next part as soon as the last is taken.
+            if !self.forward_outbox() || self.unfinished {
+                break;
+            }
+        }
+        self.permits.share(self.work.calls.len());
+        advanced
+    }
+
+    fn take_results(&mut self) -> bool {
+        let mut any = false;
+        while let Some((slot, outcome)) = self.work.calls.next_returned() {
+            if let Outcome::Polled(poll) = outcome {
+                self.polled(slot, poll);
+                any = true;
+            }
+        }
+        any
+    }
+
+    fn resume_woken(&mut self) -> bool {
+        let mut any = false;
+        for _ in 0..self.work.calls.woken_len() {
+            let Some((slot, plan)) = self.work.calls.next_woken() else { continue };
+            if !plan.started && self.is_unwanted(&plan) {
+                self.polled(slot, Poll::Ready(Err(Failure::Overloaded)));
+            } else if !self.may_produce(self.work.replies.is_due(plan.place)) && !self.may_thaw() {
+                self.work.calls.postpone(slot);
+                self.frozen = true;
+                continue;
+            } else if let Some(pool) = plan.pool {
+                self.will_queue_on(pool);
+                let job = self.work.calls.send_away(slot).into_job(&self.server.budget, self.account.pressure());
+                self.server.pools[pool as usize].resume(job);
+            } else {
+                let poll = self.work.calls.handler(slot).resume();
+                self.polled(slot, poll);
+            }
+            any = true;
+            if self.step() {
+                break;
+            }
+        }
+        any
+    }
+
+    /// Whether a handler may run, which could yield a reply of any size.
+    ///
+    /// When memory is short, only one may whose reply would leave at once, and so free its memory again.
+    #[inline]
+    pub(super) fn may_produce(&mut self, is_due: bool) -> bool {
+        if self.account.pressure() == Pressure::Free {
+            return true;
+        }
+        if is_due && self.work.replies.ready.len() < SMALL {
+            return self.account.allows(Pressure::Tight, self.cx.waker());
+        }
+        self.account.wait(self.cx.waker());
+        self.account.pressure() == Pressure::Free
+    }
+
+    /// Frozen calls go on after a while, on the overdraft, for as long as they produce little.
+    fn may_thaw(&mut self) -> bool {
+        let is_overdue = self.work.frozen_since.is_some_and(|since| self.now - since >= THAW_AFTER);
+        is_overdue && !self.work.has_output() && self.account.overdraw() && !self.account.is_in_debt()
+    }
+
+    fn polled(&mut self, slot: u32, poll: Poll<Result<ResponseOf<S>, Failure>>) {
+        match poll {
+            Poll::Ready(result) => {
+                let (tag, plan) = self.work.calls.vacate(slot);
+                self.answer(Some(slot), tag, plan, result);
+            }
+            Poll::Pending => {
+                self.work.calls.call(slot).into_iter().for_each(|(_, plan)| plan.started = true);
+                self.account.update(self.memory());
+            }
+        }
+    }
+
+    /// Encodes the reply to a call that has left `slot`, or never had one, into its place.
+    #[inline]
+    pub(super) fn answer(
+        &mut self,
+        slot: Option<u32>,
+        mut tag: TagOf<S>,
+        plan: Plan,
+        result: Result<ResponseOf<S>, Failure>,
+    ) {
+        if let Some(outbox) = self.connection.outbox() {
+            self.forward_pushed();
+            if let Some((_, part)) = outbox.take_part(|sender| Some(sender) == slot) {
+                self.work.replies.write(plan.place, |out| self.codec.encode_part(Some(&mut tag), part, out));
+            }
+        }
+        match result {
+            Ok(response) => {
+                let run = self.work.tally.run(plan.method, plan.arrived);
+                run.calls += 1;
+                run.errors += u64::from(S::Codec::is_error(&response));
+                if !plan.oneway {
+                    self.work.replies.write(plan.place, |out| self.codec.encode(tag, response, out));
+                }
+            }
+            Err(failure) => self.fail(slot, tag, plan, failure),
+        }
+        self.work.replies.finish(plan.place);
+        if self.work.replies.is_cut() && self.work.cut_at.is_none() {
+            self.cancel_calls();
+        }
+        self.account.update(self.memory());
+    }
+
+    #[cold]
+    fn fail(&mut self, slot: Option<u32>, tag: TagOf<S>, plan: Plan, failure: Failure) {
+        slot.into_iter().for_each(|slot| self.work.calls.handler(slot).clear());
+        let run = self.work.tally.run(plan.method, plan.arrived);
+        if failure == Failure::Panicked {
+            (run.calls, run.errors) = (run.calls + 1, run.errors + 1);
+            let method = self.server.routes.names().nth(plan.method as usize).unwrap_or_default();
+            self.server.warn(Some(self.connection.peer()), format_args!("the handler of {method} panicked"));
+        } else if !self.work.replies.is_cut() {
+            run.refused += 1;
+        }
+        if plan.oneway || self.work.replies.is_cut() {
+            return;
+        }
+        if let Err(error) = self.work.replies.write(plan.place, |out| self.codec.encode_failure(tag, failure, out)) {
+            self.close_for(Close::Protocol, error);
+            self.work.replies.end_at(plan.place);
+        }
+    }
+
+    /// Encodes pushed messages and streamed parts while the watermarks allow. Says whether it took a part.
+    pub(super) fn forward_outbox(&mut self) -> bool {
+        let Some(outbox) = self.connection.outbox() else { return false };
+        let mut took_part = false;
+        while self.may_stream() {
+            self.forward_pushed();
+            let (calls, replies) = (&mut self.work.calls, &mut self.work.replies);
+            let is_due = |slot| calls.call(slot).is_some_and(|(_, plan)| replies.is_due(plan.place));
+            let Some((slot, part)) = outbox.take_part(is_due) else { break };
+            if let Some((tag, plan)) = calls.call(slot) {
+                replies.write(plan.place, |out| self.codec.encode_part(Some(tag), part, out));
+            }
+            took_part = true;
+        }
+        took_part
+    }
+
+    /// Replies that are held back do not count here: they may be waiting for the very call that streams.
+    fn may_stream(&mut self) -> bool {
+        let ready = self.work.replies.ready.len();
+        let is_open = self.work.stream_valve.is_open(ready, self.server.settings.unsent_bytes);
+        is_open && (ready < SMALL || self.account.pressure() == Pressure::Free)
+    }
+
+    pub(super) fn forward_pushed(&mut self) {
+        self.connection.outbox().into_iter().for_each(|outbox| outbox.take_pushed(&mut self.work.pushed));
+        for message in self.work.pushed.drain(..) {
+            self.work.replies.write(Place::Front, |out| self.codec.encode_part(None, message, out));
+        }
+    }
+
+    /// A pool's threads are told once for a whole batch of calls.
+    pub(super) fn will_queue_on(&mut self, pool: u32) {
+        if self.queued_on != Some(pool) {
+            self.notify_pool();
+            self.queued_on = Some(pool);
+        }
+    }
+
+    pub(super) fn notify_pool(&mut self) {
+        if let Some(pool) = self.queued_on.take() {
+            self.server.pools[pool as usize].notify();
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Accepting connections and running their calls.
+
+mod accept;
+mod builder;
+mod connection;
+mod context;
+mod driver;
+mod io_threads;
+mod outbox;
+mod routes;
+mod running;
+mod service;
+mod settings;
+mod shared;
+mod start;
+
+pub use builder::Server;
+pub use connection::Connection;
+pub use context::Context;
+pub(crate) use context::inherited_deadline;
+pub use outbox::{Disconnected, Pusher};
+pub use routes::CallInfo;
+pub use running::{Handle, Running};
+pub use service::{RequestOf, ResponseOf, Service};
+pub(crate) use shared::Shared;

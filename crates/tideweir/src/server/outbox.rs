@@ -1,0 +1,205 @@
+//! Streamed parts and pushed messages, on their way from any task to the connection's own.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::Connection;
+use crate::flow::Valve;
+
+/// Sends a connection messages that it did not ask for, through the codec's
+/// [`encode_part`](crate::codec::ServerCodec::encode_part). Get one from [`Connection::pusher`].
+///
+/// Messages keep their order, and one that is sent before a handler returns leaves before that handler's reply.
+#[derive(Debug)]
+pub struct Pusher(Connection);
+
+/// The connection has closed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the connection has closed")]
+pub struct Disconnected;
+
+impl Pusher {
+    pub(super) fn new(connection: Connection) -> Self {
+        connection.open_outbox().state.lock().pushers += 1;
+        Self(connection)
+    }
+
+    /// Sends `message`, waiting while the connection's unsent bytes are above their watermark.
+    pub async fn send(&self, message: impl Into<Bytes>) -> Result<(), Disconnected> {
+        self.push(message.into(), false).await.map(drop)
+    }
+
+    /// Sends `message` unless the peer is behind with its reading, and says whether it did.
+    ///
+    /// It never waits for the peer, only for the connection's task to have a turn.
+    pub async fn offer(&self, message: impl Into<Bytes>) -> Result<bool, Disconnected> {
+        self.push(message.into(), true).await
+    }
+
+    /// The connection that it sends to.
+    pub fn connection(&self) -> &Connection {
+        &self.0
+    }
+
+    async fn push(&self, message: Bytes, may_skip: bool) -> Result<bool, Disconnected> {
+        let (connection, outbox) = (&self.0, self.0.open_outbox());
+        loop {
+            let changed = pin!(outbox.changed.notified());
+            {
+                let mut state = outbox.state.lock();
+                let queued = state.pushed_bytes;
+                if connection.is_gone() {
+                    return Err(Disconnected);
+                } else if state.valve.is_open(queued, connection.server().settings.unsent_bytes) {
+                    state.pushed_bytes += weight(&message);
+                    state.pushed.push_back(message);
+                    state.stir(connection);
+                    return Ok(true);
+                } else if may_skip && state.peer_is_behind {
+                    return Ok(false);
+                }
+            }
+            changed.await;
+        }
+    }
+}
+
+impl Clone for Pusher {
+    fn clone(&self) -> Self {
+        Self::new(self.0.clone())
+    }
+}
+
+impl Drop for Pusher {
+    fn drop(&mut self) {
+        let mut state = self.0.open_outbox().state.lock();
+        state.pushers -= 1;
+        if state.pushers == 0 {
+            state.stir(&self.0);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    pushed: VecDeque<Bytes>,
+    pushed_bytes: usize,
+    valve: Valve,
+    pushers: usize,
+    peer_is_behind: bool,
+    /// At most one part for each call.
+    parts: Vec<Part>,
+    part_bytes: usize,
+    /// The connection is in a turn, at whose end it looks at `stirred`.
+    attended: bool,
+    stirred: bool,
+}
+
+impl State {
+    fn stir(&mut self, connection: &Connection) {
+        if !mem::replace(&mut self.stirred, true) && !self.attended {
+            connection.wake();
+        }
+    }
+}
+
+struct Part {
+    slot: u32,
+    bytes: Bytes,
+    /// The call, if it has another part ready.
+    sender: Option<Waker>,
+}
+
+impl Outbox {
+    pub(super) fn poll_send_part(
+        &self,
+        cx: &mut Context<'_>,
+        connection: &Connection,
+        slot: u32,
+        part: &mut Option<Bytes>,
+    ) -> Poll<Result<(), Disconnected>> {
+        let mut state = self.state.lock();
+        if connection.is_gone() {
+            return Poll::Ready(Err(Disconnected));
+        }
+        if let Some(earlier) = state.parts.iter_mut().find(|part| part.slot == slot) {
+            earlier.sender = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        let bytes = part.take().unwrap_or_default();
+        state.part_bytes += bytes.len();
+        state.parts.push(Part { slot, bytes, sender: None });
+        state.stir(connection);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Takes a part of a call that is `wanted`, and lets that call send its next.
+    pub(super) fn take_part(&self, mut wanted: impl FnMut(u32) -> bool) -> Option<(u32, Bytes)> {
+        let mut state = self.state.lock();
+        let index = state.parts.iter().position(|part| wanted(part.slot))?;
+        let Part { slot, bytes, sender } = state.parts.remove(index);
+        state.part_bytes -= bytes.len();
+        drop(state);
+        sender.into_iter().for_each(Waker::wake);
+        Some((slot, bytes))
+    }
+
+    /// Swaps the pushed messages into `batch`, which is empty.
+    pub(super) fn take_pushed(&self, batch: &mut VecDeque<Bytes>) {
+        let mut state = self.state.lock();
+        if !state.pushed.is_empty() {
+            mem::swap(&mut state.pushed, batch);
+            state.pushed_bytes = 0;
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Begins a turn of the connection, during which senders need not wake it.
+    pub(super) fn attend(&self) {
+        let mut state = self.state.lock();
+        (state.attended, state.stirred) = (true, false);
+    }
+
+    /// Ends the turn, and says whether a sender came meanwhile.
+    pub(super) fn leave(&self, peer_is_behind: bool) -> bool {
+        let mut state = self.state.lock();
+        if !mem::replace(&mut state.peer_is_behind, peer_is_behind) && peer_is_behind {
+            self.changed.notify_waiters();
+        }
+        state.attended = false;
+        state.stirred
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        let state = self.state.lock();
+        state.pushed_bytes + state.part_bytes
+    }
+
+    pub(super) fn has_pushers(&self) -> bool {
+        self.state.lock().pushers > 0
+    }
+
+    /// Drops what is queued and wakes every sender, once the connection is marked as gone.
+    pub(super) fn clear(&self) {
+        while self.take_part(|_| true).is_some() {}
+        self.take_pushed(&mut VecDeque::new());
+        self.changed.notify_waiters();
+    }
+}
+
+/// Empty messages must count too, or they could queue without bound.
+fn weight(message: &Bytes) -> usize {
+    message.len() + size_of::<Bytes>()
+}
