@@ -1,5 +1,6 @@
 //! Apache Thrift for tideweir: its protocols and transports, and what generated code calls.
 
+mod client;
 #[cfg(feature = "dynamic")]
 pub mod dynamic;
 mod exception;
@@ -9,6 +10,9 @@ mod server;
 mod transport;
 pub mod types;
 
+pub use client::{Call, Client, ClientBuilder, ClientCodec, ClientError, Reply, Sasl};
+#[cfg(feature = "kerberos")]
+pub use client::{Kerberos, Protection};
 pub use exception::{ApplicationException, ExceptionKind};
 pub use message::WireError;
 pub use protocol::{Decode, DecodeError, Encode, Protocol};

@@ -14,7 +14,6 @@ const MARK: i16 = 100;
 pub(crate) struct NotRun(pub(crate) bool);
 
 impl NotRun {
-    #[expect(dead_code)]
     pub(crate) fn marks(protocol: Protocol, exception: &Bytes) -> bool {
         matches!(protocol.deserialize(exception), Ok(Self(true)))
     }

@@ -9,7 +9,7 @@ use tideweir::buffer::WriteBuf;
 use tideweir::codec::Headers;
 
 pub(crate) use theader::THeader;
-pub(crate) use ttheader::{SERVICE, TtHeader};
+pub(crate) use ttheader::{RETIRE, SERVICE, TtHeader};
 
 use super::{Unsendable, frame_len};
 use crate::message::{Outgoing, Short, take};

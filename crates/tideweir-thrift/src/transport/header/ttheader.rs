@@ -4,6 +4,8 @@ use crate::message::{Short, take};
 
 /// The header that names the service, where a server has several.
 pub(crate) const SERVICE: &str = "isn";
+/// The reply header that asks the client to stop using the connection.
+pub(crate) const RETIRE: &str = "crrst";
 
 const PADDING: u8 = 0;
 const NAMED: u8 = 1;

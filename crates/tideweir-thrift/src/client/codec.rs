@@ -1,0 +1,110 @@
+use tideweir::buffer::{ReadBuf, WriteBuf};
+use tideweir::codec::{self, Content, Envelope, Failure, Handshake, ProtocolError, Received, Reuse, Symptom};
+
+use super::hint::hint;
+use super::sasl::{Exchange, Layer};
+use super::{Call, Reply};
+use crate::message::{Head, Kind, MAX_NAME, NotRun, Outgoing};
+use crate::transport::header::{Meta, RETIRE, Style};
+use crate::transport::{Incoming, Reader};
+use crate::{Protocol, Transport, WireError};
+
+/// Thrift for a client: one transport, and for each call the protocol of its arguments.
+///
+/// [`ClientBuilder::codec`](crate::ClientBuilder::codec) makes one.
+pub struct ClientCodec {
+    pub(super) transport: Transport,
+    /// That of the latest call, for hints.
+    pub(super) protocol: Protocol,
+    pub(super) zlib: bool,
+    pub(super) reader: Reader,
+    pub(super) exchange: Option<Box<Exchange>>,
+    /// Set if SASL agreed to sign or encrypt.
+    pub(super) layer: Option<Box<Layer>>,
+    /// The server is known to use our transport.
+    pub(super) confirmed: bool,
+}
+
+impl codec::ClientCodec for ClientCodec {
+    type Request = Call;
+    type Response = Reply;
+
+    fn handshake(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Result<Handshake, ProtocolError> {
+        let Some(exchange) = &mut self.exchange else { return Ok(Handshake::Done) };
+        let next = exchange.step(input, out)?;
+        if next == Handshake::Done {
+            self.layer = self.exchange.take().and_then(|exchange| exchange.into_layer());
+            self.confirmed = true;
+        }
+        Ok(next)
+    }
+
+    #[inline]
+    fn encode(&mut self, request: &Call, call: Envelope<'_>, out: &mut WriteBuf) -> Result<(), ProtocolError> {
+        let (transport, protocol, id) = (self.transport, request.protocol, call.id as i32);
+        if request.name.len() > MAX_NAME || protocol == Protocol::Json {
+            check_unusual(transport, request)?;
+        }
+        self.protocol = protocol;
+        // Kitex and Volo take the service from a header.
+        let split = if transport == Transport::TtHeader { request.name.split_once(':') } else { None };
+        let (service, name) = split.map_or((None, &*request.name), |(service, name)| (Some(service), name));
+        let kind = if call.oneway { Kind::Oneway } else { Kind::Call };
+        let message = Outgoing { protocol, kind, name, id, body: &request.arguments };
+        if let Some(layer) = &mut self.layer {
+            return layer.write(&message, out);
+        }
+        let style = Style { id, any_order: true, zlib: self.zlib, framed: transport == Transport::TtHeader };
+        let timeout = call.timeout.filter(|_| !call.oneway);
+        Ok(transport.write(&message, &Meta { style, timeout, headers: call.headers, service }, out)?)
+    }
+
+    #[inline]
+    fn decode(&mut self, input: &mut ReadBuf) -> Received<Self> {
+        if !self.confirmed {
+            match Transport::detect(input)? {
+                None => return Ok(None),
+                Some(found) if found == self.transport => self.confirmed = true,
+                Some(found) => return Err(WireError::OtherTransport(found).into()),
+            }
+        }
+        let (transport, input) = match &mut self.layer {
+            None => (self.transport, input),
+            Some(layer) => (Transport::Buffered, layer.read(input, self.reader.limit())?),
+        };
+        let incoming = self.reader.next(transport, input, |Head { protocol, kind, id, .. }| match kind {
+            Kind::Reply | Kind::Exception => Ok((protocol, kind == Kind::Exception, id)),
+            Kind::Call | Kind::Oneway => Err(WireError::Malformed("a client was sent a call")),
+        })?;
+        let Some(Incoming { head: (protocol, is_exception, id), body, headers, .. }) = incoming else {
+            return Ok(None);
+        };
+        let retire = transport == Transport::TtHeader && headers.get(RETIRE).is_some();
+        let content = match is_exception && NotRun::marks(protocol, &body) {
+            true => Content::Refused(Failure::Overloaded.into()),
+            false => Content::Response(Reply { body, protocol, headers, is_exception }),
+        };
+        let mut reply = codec::Reply::to(id as u32, content);
+        reply.reuse = if retire { Reuse::Retire } else { Reuse::Keep };
+        Ok(Some(reply))
+    }
+
+    fn diagnose(&self, symptom: Symptom, input: &[u8]) -> Option<String> {
+        let understood = self.confirmed || self.exchange.as_ref().is_some_and(|exchange| exchange.is_past_doubt());
+        if understood { None } else { hint(self.transport, self.protocol, symptom, input) }
+    }
+}
+
+#[cold]
+fn check_unusual(transport: Transport, call: &Call) -> Result<(), ProtocolError> {
+    if call.name.len() > MAX_NAME {
+        return Err(format!("a method name of {} bytes is over the limit of {MAX_NAME}", call.name.len()).into());
+    }
+    if transport.has_headers() {
+        return Err(format!("the {transport} transport cannot carry JSON: set `protocol` to binary or compact").into());
+    }
+    if call.name.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
+        return Err(format!("{:?} is not a method name", call.name).into());
+    }
+    Ok(())
+}
