@@ -33,13 +33,19 @@ pub struct Input<'a> {
     depth: usize,
     memory: usize,
     limits: Limits,
+    skips_left: usize,
 }
 
 impl<'a> Input<'a> {
     /// Starts at the front of `bytes`. Large `binary` values will share their memory.
     #[inline]
     pub fn new(bytes: &'a Bytes, limits: Limits) -> Self {
-        Self { whole: bytes, rest: bytes, depth: 0, memory: 0, limits }
+        Self { whole: bytes, rest: bytes, depth: 0, memory: 0, limits, skips_left: usize::MAX }
+    }
+
+    /// Makes the input seem to end once this many values have been skipped.
+    pub(crate) fn skipping_at_most(self, values: usize) -> Self {
+        Self { skips_left: values, ..self }
     }
 
     /// The bytes not yet read.
@@ -52,6 +58,15 @@ impl<'a> Input<'a> {
     #[inline]
     pub fn memory(&self) -> usize {
         self.memory
+    }
+
+    /// Lends the input to a reader for the length of `read`.
+    #[inline(always)]
+    pub(crate) fn read_with<R: Into<Self>, T>(&mut self, reader: fn(Self) -> R, read: impl FnOnce(&mut R) -> T) -> T {
+        let mut reader = reader(self.clone());
+        let value = read(&mut reader);
+        *self = reader.into();
+        value
     }
 
     /// Removes the next `len` bytes.
@@ -88,6 +103,12 @@ impl<'a> Input<'a> {
     #[inline(always)]
     pub(super) fn count(&self, count: usize, size: usize) -> Result<usize, DecodeError> {
         if count.saturating_mul(size) <= self.rest.len() { Ok(count) } else { Err(too_long(count, self.rest.len())) }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_skip(&mut self) -> Result<(), DecodeError> {
+        self.skips_left = self.skips_left.checked_sub(1).ok_or_else(truncated)?;
+        Ok(())
     }
 
     #[inline(always)]

@@ -100,19 +100,10 @@ impl Protocol {
     /// Reads a value from the front of `input`, which then tells what is left and how much memory the value took.
     #[inline]
     pub fn decode<T: Decode>(self, input: &mut Input<'_>) -> Result<T, DecodeError> {
-        #[inline(always)]
-        fn run<'a, T: Decode, R: Reader + Into<Input<'a>>>(
-            mut reader: R,
-            input: &mut Input<'a>,
-        ) -> Result<T, DecodeError> {
-            let value = T::decode(&mut reader);
-            *input = reader.into();
-            value
-        }
         match self {
-            Self::Binary => run(BinaryReader::new(input.clone()), input),
-            Self::Compact => run(CompactReader::new(input.clone()), input),
-            Self::Json => run(JsonReader::new(input.clone()), input),
+            Self::Binary => input.read_with(BinaryReader::new, T::decode),
+            Self::Compact => input.read_with(CompactReader::new, T::decode),
+            Self::Json => input.read_with(JsonReader::new, T::decode),
         }
     }
 }

@@ -124,6 +124,7 @@ pub trait Reader: Sized {
     /// Passes over a value, allocating nothing.
     #[inline(never)]
     fn skip(&mut self, ty: Type) -> Result<(), DecodeError> {
+        self.with_input(|input| input.count_skip())?;
         match ty {
             Type::Bool => self.read_bool().map(drop),
             Type::I8 => self.read_i8().map(drop),
@@ -152,6 +153,8 @@ pub trait Reader: Sized {
     /// Only JSON tells `binary` from `string`, and nothing here knows which was meant: text stays text, and other
     /// bytes become base64.
     fn copy<W: Writer>(&mut self, ty: Type, writer: &mut W) -> Result<(), DecodeError> {
+        // A byte of the compact protocol can become a dozen of another, which is what any charge comes to.
+        self.charge(1)?;
         match ty {
             Type::Bool => writer.write_bool(self.read_bool()?),
             Type::I8 => writer.write_i8(self.read_i8()?),
@@ -162,6 +165,7 @@ pub trait Reader: Sized {
             Type::Uuid => writer.write_uuid(self.read_uuid()?),
             Type::String => {
                 let bytes = self.read_string_bytes()?;
+                self.charge(bytes.len())?;
                 match str::from_utf8(&bytes) {
                     Ok(text) => writer.write_string(text),
                     Err(_) => writer.write_binary(&bytes),

@@ -2,6 +2,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Encode, Output, Type};
+use crate::types::UnknownFields;
 
 /// Writes values in one protocol.
 pub trait Writer: Sized {
@@ -129,6 +130,15 @@ impl<W: Writer> StructWriter<'_, W> {
         self.writer.end_field();
         self.previous = id;
         result
+    }
+
+    /// Writes fields that were kept when reading.
+    #[inline]
+    pub fn unknown(&mut self, fields: &UnknownFields) -> &mut Self {
+        if !fields.is_empty() {
+            fields.write(self);
+        }
+        self
     }
 
     /// Ends the struct.
