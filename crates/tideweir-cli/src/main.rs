@@ -1,7 +1,15 @@
 //! The `tideweir` command.
 #![allow(dead_code, unreachable_code, unused_variables)]
 
+mod arguments;
+mod call;
+mod check;
+mod completions;
+mod connect;
 mod daemon;
+mod describe;
+mod idl;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -26,16 +34,28 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
+enum Command {
+    /// Find the mistakes in IDL files
+    Check(check::Args),
+    /// List the services, methods and types in an IDL file
+    Describe(describe::Args),
+    /// Call a method with JSON arguments, and print the result as JSON
+    Call(call::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
 
 fn main() -> ExitCode {
     let Cli { command, log } = Cli::parse();
     let to_stderr = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(to_stderr).with(Targets::new().with_target("tideweir", log)).init();
 
-    let outcome: anyhow::Result<ExitCode> = match command {};
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    let outcome = match command {
+        Command::Check(args) => check::run(args),
+        Command::Describe(args) => describe::run(args),
+        Command::Call(args) => call::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    outcome.unwrap_or_else(terminal::report)
 }

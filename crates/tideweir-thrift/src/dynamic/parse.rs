@@ -32,7 +32,13 @@ pub(super) fn parse(codec: Codec<'_>, json: &[u8]) -> Result<Value, Error> {
     let value = Seed { codec, depth: Depth::default(), failure: &failure }.deserialize(&mut parser);
     value
         .and_then(|value| parser.end().map(|()| value))
-        .map_err(|error| failure.take().unwrap_or_else(|| Error::new(format!("invalid JSON: {error}"))))
+        .map_err(|error| failure.take().unwrap_or_else(|| invalid(json, &error)))
+}
+
+fn invalid(json: &[u8], error: &serde_json::Error) -> Error {
+    // A lone line may be any line of its file, so only the column is given.
+    let message = format!("invalid JSON: {error}");
+    Error::new(if json.contains(&b'\n') { message } else { message.replace(" line 1 column ", " column ") })
 }
 
 /// Reads one value of a known type.

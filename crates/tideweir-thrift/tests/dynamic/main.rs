@@ -78,7 +78,7 @@ fn a_wrong_value_names_its_path() {
         (r#"{"byItem":[3]}"#, "byItem[0]: expected a [key, value] pair"),
         (r#"{"flag":true,"flag":false}"#, "flag: this field is given twice"),
         ("[1]", r#"expected an object such as {"flag": ..."#),
-        ("{} {}", "invalid JSON: trailing characters at line 1 column 4"),
+        ("{} {}", "invalid JSON: trailing characters at column 4"),
     ] {
         let error = through(Protocol::Binary, json).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");

@@ -1,0 +1,116 @@
+//! The flags of commands that connect to a Thrift server.
+
+mod sasl;
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use tideweir::client::CallOptions;
+use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
+
+use self::sasl::SaslArgs;
+use crate::terminal::{misuse, printable};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectArgs {
+    /// How the server delimits messages [default: framed, or sasl with a login]
+    #[arg(short, long, value_parser = transports(), ignore_case = true)]
+    transport: Option<Transport>,
+
+    /// How the server encodes values
+    #[arg(short, long, default_value_t, value_parser = protocols())]
+    pub protocol: Protocol,
+
+    /// The service's label on a server that multiplexes several
+    #[arg(long, value_name = "LABEL", visible_alias = "multiplex")]
+    service: Option<String>,
+
+    /// Send a header with every call, on a transport that has them (repeatable)
+    #[arg(short = 'H', long = "header", value_name = "NAME:VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+
+    /// How long a call may take
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+
+    /// Compress calls, on the header transport
+    #[arg(long)]
+    zlib: bool,
+
+    /// The size of the largest reply, in MiB
+    #[arg(long, default_value_t = 100, value_name = "MIB", value_parser = clap::value_parser!(u16).range(1..=1023))]
+    max_reply: u16,
+
+    #[command(flatten)]
+    sasl: SaslArgs,
+}
+
+impl ConnectArgs {
+    /// A client's settings. It may ask for a password, so call it once.
+    pub fn builder(&self) -> anyhow::Result<ClientBuilder> {
+        let transport =
+            self.transport.unwrap_or(if self.sasl.is_given() { Transport::Sasl } else { Transport::Framed });
+        for (given, flag, works, needs) in [
+            (!self.headers.is_empty(), "--header", transport.has_headers(), "header or ttheader"),
+            (self.zlib, "--zlib", transport == Transport::Header, "header"),
+            (self.sasl.is_given(), "a login", transport == Transport::Sasl, "sasl"),
+        ] {
+            if given && !works {
+                return Err(misuse(format!("{flag} needs --transport {needs}, not {transport}")));
+            }
+        }
+        let mut builder = Client::builder()
+            .transport(transport)
+            .protocol(self.protocol)
+            .zlib(self.zlib)
+            .max_message_size(usize::from(self.max_reply) << 20)
+            .options(|options| options.timeout(self.timeout).connect_timeout(self.timeout));
+        if let Some(label) = &self.service {
+            builder = builder.service(label);
+        }
+        if let Some(sasl) = self.sasl.login()? {
+            builder = builder.sasl(sasl);
+        }
+        Ok(builder)
+    }
+
+    /// What goes with every call.
+    pub fn call_options(&self) -> CallOptions {
+        CallOptions::new().headers(self.headers.iter().cloned().collect())
+    }
+}
+
+/// A failure as one line that is safe to print, with the library's settings called by their flags.
+pub fn explain(error: &ClientError) -> String {
+    let mut text = printable(error).replace("connect_timeout", "--timeout");
+    for setting in ["transport", "protocol", "tls"] {
+        text = text.replace(&format!("`{setting}`"), &format!("--{setting}"));
+    }
+    if matches!(error, ClientError::UnknownMethod(_)) {
+        text += "; the server may be older than the IDL, or --service may be missing or wrong";
+    }
+    text
+}
+
+fn transports() -> impl TypedValueParser<Value = Transport> {
+    let names = [
+        PossibleValue::new("framed").help("Most servers"),
+        PossibleValue::new("buffered").alias("unframed").help("No frames: Hive's metastore, Impala, HBase"),
+        PossibleValue::new("header").help("Apache's THeader"),
+        PossibleValue::new("ttheader").help("Kitex and Volo"),
+        PossibleValue::new("sasl").help("HiveServer2, and anything behind Kerberos"),
+    ];
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Transport>())
+}
+
+fn protocols() -> impl TypedValueParser<Value = Protocol> {
+    PossibleValuesParser::new(["binary", "compact", "json"]).try_map(|name| name.parse::<Protocol>())
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once([':', '=']) {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.trim().into())),
+        _ => Err("write NAME:VALUE"),
+    }
+}
