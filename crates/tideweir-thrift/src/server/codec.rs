@@ -1,16 +1,15 @@
-use compact_str::CompactString;
 use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::{self, Call, Decoded, Failure, Headers, ProtocolError};
 use tideweir::{Connection, Order};
 
 use super::request::UNLISTED;
 use super::sasl::Gate;
-use super::{Method, Methods, Request, Response};
-use crate::message::{Head, Kind, NotRun, Outgoing};
-use crate::transport::header::{Meta, SERVICE, Style};
+use super::{Method, Methods, Request, Response, Tag};
+use crate::message::{Head, Kind, NotRun};
+use crate::transport::header::SERVICE;
 use crate::transport::sasl::{self, Status};
-use crate::transport::{Incoming, Reader, Unsendable};
-use crate::{ApplicationException, Encode, ExceptionKind, Protocol, Transport, WireError};
+use crate::transport::{Incoming, MAX_FRAME, Reader};
+use crate::{ApplicationException, ExceptionKind, Transport, WireError};
 
 /// Thrift for a server. It detects the transport of each connection and the protocol of each call, and answers in kind.
 ///
@@ -46,6 +45,8 @@ pub struct ServerCodec {
     pub(super) gate: Option<Box<Gate>>,
     reader: Reader,
     last_method: u32,
+    /// How much is still to come of a frame that was refused for its size.
+    unwanted: u32,
     /// Unset until the connection's first bytes tell it.
     transport: Option<Transport>,
 }
@@ -54,7 +55,7 @@ impl ServerCodec {
     /// The codec for a new connection to a service with these methods.
     pub fn new(methods: &Methods, connection: &Connection) -> Self {
         let reader = Reader::new(connection.max_message_size());
-        Self { methods: methods.clone(), gate: None, reader, last_method: UNLISTED, transport: None }
+        Self { methods: methods.clone(), gate: None, reader, last_method: UNLISTED, unwanted: 0, transport: None }
     }
 
     /// Settles the transport, and returns it once calls may follow.
@@ -72,7 +73,8 @@ impl ServerCodec {
                 (Some(transport), None) => self.transport = Some(transport),
                 (Some(transport), Some(_)) => {
                     let reason = "this server requires SASL";
-                    explain(transport, input, ExceptionKind::UNSUPPORTED_CLIENT_TYPE, reason.into(), out);
+                    let exception = ApplicationException::new(ExceptionKind::UNSUPPORTED_CLIENT_TYPE, reason);
+                    Tag::salvage(transport, input).inspect(|tag| tag.fail(&exception, out));
                     return Err(format!("{reason}, and the client uses the {transport} transport").into());
                 }
             }
@@ -83,6 +85,39 @@ impl ServerCodec {
             (self.gate, self.transport) = (None, Some(Transport::Sasl));
         }
         Ok(self.transport)
+    }
+
+    /// Tells the sender of the message at the front of `input` what is wrong with it.
+    ///
+    /// A frame that is only too large can be skipped, which spares the calls behind it. All else closes the connection.
+    #[cold]
+    fn refuse(
+        &mut self,
+        transport: Transport,
+        input: &[u8],
+        error: WireError,
+        out: &mut WriteBuf,
+    ) -> Result<(), ProtocolError> {
+        let kind = match error {
+            WireError::Transform(_) => ExceptionKind::INVALID_TRANSFORM,
+            WireError::HeaderProtocol(_) => ExceptionKind::INVALID_PROTOCOL,
+            _ => ExceptionKind::PROTOCOL_ERROR,
+        };
+        Tag::salvage(transport, input)
+            .inspect(|tag| tag.fail(&ApplicationException::new(kind, error.to_string()), out));
+
+        // A oneway call's sender reads no answer, so only a close tells it, and the log, that the call was lost.
+        let is_answered = Reader::salvage(transport, input).0.is_some_and(|Head { kind, name, .. }| {
+            kind == Kind::Call && !self.methods.find(name, &mut self.last_method).is_some_and(|method| method.oneway)
+        });
+        let frame_len = input.first_chunk().copied().map(u32::from_be_bytes).filter(|len| *len as usize <= MAX_FRAME);
+        match (&error, frame_len) {
+            (WireError::TooLarge { .. }, Some(len)) if is_answered && transport != Transport::Buffered => {
+                self.unwanted = 4 + len;
+                Ok(())
+            }
+            _ => Err(error.into()),
+        }
     }
 
     /// TTHeader names the service in a header, and not in the method's name.
@@ -111,20 +146,27 @@ impl codec::ServerCodec for ServerCodec {
                 None => return Ok(None),
             },
         };
-        let incoming = self.reader.next(transport, input, |Head { protocol, kind, name, id }| {
-            if !matches!(kind, Kind::Call | Kind::Oneway) {
-                return Err(WireError::Malformed("a server was sent a reply"));
+        let Incoming { head: (method, position, protocol, kind, id), body, style, timeout, headers } = loop {
+            if self.unwanted > 0 {
+                let len = input.len().min(self.unwanted as usize);
+                input.skip(len);
+                self.unwanted -= len as u32;
             }
-            let (method, position) = match self.methods.find(name, &mut self.last_method) {
-                Some(method) => (method.clone(), self.last_method),
-                None => (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED),
-            };
-            Ok((method, position, protocol, kind, id))
-        });
-        let Some(Incoming { head: (method, position, protocol, kind, id), body, style, timeout, headers }) =
-            incoming.inspect_err(|error| explain_error(transport, input, error, out))?
-        else {
-            return Ok(None);
+            let incoming = self.reader.next(transport, input, |Head { protocol, kind, name, id }| {
+                if !matches!(kind, Kind::Call | Kind::Oneway) {
+                    return Err(WireError::Malformed("a server was sent a reply"));
+                }
+                let (method, position) = match self.methods.find(name, &mut self.last_method) {
+                    Some(method) => (method.clone(), self.last_method),
+                    None => (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED),
+                };
+                Ok((method, position, protocol, kind, id))
+            });
+            match incoming {
+                Ok(Some(incoming)) => break incoming,
+                Ok(None) => return Ok(None),
+                Err(error) => self.refuse(transport, input, error, out)?,
+            }
         };
 
         let Method { name, reply_name, oneway } = method;
@@ -134,8 +176,10 @@ impl codec::ServerCodec for ServerCodec {
         }
         request.oneway |= kind == Kind::Oneway;
         let (method, oneway) = (request.method(), request.oneway);
+        let expansion = if style.zlib { request.arguments.len() } else { 0 };
         let mut call = Call::new(request, Tag { name: reply_name, id, style, protocol, transport });
-        (call.method, call.oneway, call.timeout, call.headers) = (method, oneway, timeout, headers);
+        (call.method, call.oneway, call.expansion) = (method, oneway, expansion);
+        (call.timeout, call.headers) = (timeout, headers);
         // A blocking client's next call must see what its oneway call did, as it would on Apache's servers.
         call.order = if oneway { Some(Order::Serial) } else { style.any_order.then_some(Order::Any) };
         Ok(Some(call))
@@ -166,72 +210,4 @@ impl codec::ServerCodec for ServerCodec {
     fn is_error(response: &Response) -> bool {
         response.is_error()
     }
-}
-
-/// What a reply echoes of its call.
-#[derive(Debug)]
-pub struct Tag {
-    name: CompactString,
-    id: i32,
-    style: Style,
-    protocol: Protocol,
-    transport: Transport,
-}
-
-impl Tag {
-    #[inline(always)]
-    fn write(&self, kind: Kind, body: &WriteBuf, headers: &Headers, out: &mut WriteBuf) -> Result<(), Unsendable> {
-        // Apache's C++ client cannot inflate a large reply.
-        let meta = Meta { style: Style { zlib: false, ..self.style }, timeout: None, headers, service: None };
-        self.transport.write(
-            &Outgoing { protocol: self.protocol, kind, name: &self.name, id: self.id, body },
-            &meta,
-            out,
-        )
-    }
-
-    #[inline(never)]
-    fn write_rare(
-        &self,
-        exception: Option<&impl Encode>,
-        result: &WriteBuf,
-        headers: &Headers,
-        out: &mut WriteBuf,
-    ) -> Result<(), Unsendable> {
-        let mut body = WriteBuf::new();
-        exception.inspect(|exception| self.protocol.encode(*exception, &mut body));
-        let (kind, body) = if exception.is_some() { (Kind::Exception, &body) } else { (Kind::Reply, result) };
-        self.write(kind, body, headers, out)
-    }
-
-    /// Writes an exception of our own, which is short.
-    fn fail(&self, exception: &impl Encode, out: &mut WriteBuf) {
-        let sent = self.write_rare(Some(exception), &WriteBuf::new(), &Headers::new(), out);
-        debug_assert!(sent.is_ok());
-    }
-}
-
-#[cold]
-fn explain_error(transport: Transport, input: &[u8], error: &WireError, out: &mut WriteBuf) {
-    let kind = match error {
-        WireError::Transform(_) => ExceptionKind::INVALID_TRANSFORM,
-        WireError::HeaderProtocol(_) => ExceptionKind::INVALID_PROTOCOL,
-        _ => ExceptionKind::PROTOCOL_ERROR,
-    };
-    explain(transport, input, kind, error.to_string(), out);
-}
-
-/// Tells the sender of the message at the front of `input` why its connection is about to close, if it can be told.
-fn explain(transport: Transport, input: &[u8], kind: ExceptionKind, reason: String, out: &mut WriteBuf) {
-    let tag = match Reader::salvage(transport, input) {
-        (Some(Head { protocol, name, id, .. }), style) => {
-            let name = Method::unlisted(&String::from_utf8_lossy(name)).reply_name;
-            Tag { name, id, style, protocol, transport }
-        }
-        (None, style) if transport.has_headers() => {
-            Tag { name: CompactString::default(), id: style.id, style, protocol: Protocol::Binary, transport }
-        }
-        (None, _) => return,
-    };
-    tag.fail(&ApplicationException::new(kind, reason), out);
 }

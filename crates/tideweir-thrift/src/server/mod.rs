@@ -6,10 +6,12 @@ mod multiplexed;
 mod request;
 mod response;
 mod sasl;
+mod tag;
 
-pub use codec::{ServerCodec, Tag};
+pub use codec::ServerCodec;
 pub use methods::{Method, Methods};
 pub use multiplexed::Multiplexed;
 pub use request::Request;
 pub use response::Response;
 pub use sasl::{RequireSasl, SaslUser};
+pub use tag::Tag;

@@ -64,6 +64,8 @@ pub struct Call<Request, Tag> {
     pub timeout: Option<Duration>,
     /// What handlers see in [`Context::headers`](crate::Context::headers).
     pub headers: Headers,
+    /// Bytes that the request holds beyond those that it took from the input, as it does if it came compressed.
+    pub expansion: usize,
 }
 
 impl<Request, Tag> Call<Request, Tag> {
@@ -71,15 +73,25 @@ impl<Request, Tag> Call<Request, Tag> {
     #[inline]
     pub fn new(request: Request, tag: Tag) -> Self {
         let headers = Headers::new();
-        Self { request, tag, method: None, order: None, oneway: false, last: false, timeout: None, headers }
+        Self {
+            request,
+            tag,
+            method: None,
+            order: None,
+            oneway: false,
+            last: false,
+            timeout: None,
+            headers,
+            expansion: 0,
+        }
     }
 
     /// Converts the request and the tag, for a codec that wraps another.
     #[inline]
     pub fn map<R, T>(self, convert: impl FnOnce(Request, Tag) -> (R, T)) -> Call<R, T> {
-        let Self { request, tag, method, order, oneway, last, timeout, headers } = self;
+        let Self { request, tag, method, order, oneway, last, timeout, headers, expansion } = self;
         let (request, tag) = convert(request, tag);
-        Call { request, tag, method, order, oneway, last, timeout, headers }
+        Call { request, tag, method, order, oneway, last, timeout, headers, expansion }
     }
 }
 

@@ -126,8 +126,8 @@ impl<S: Service> Turn<'_, '_, S> {
                 _ => Ok(None),
             };
         };
-        let Call { request, tag, method, order, oneway, last, timeout, headers } = call;
-        let size = available - work.input.len();
+        let Call { request, tag, method, order, oneway, last, timeout, headers, expansion } = call;
+        let size = available - work.input.len() + expansion;
         let (index, method) = self.server.routes.method(method);
         let order = order.filter(|_| settings.order != Order::Serial).unwrap_or(settings.order);
         let arrived = work.arrivals.latest().unwrap_or(self.now);

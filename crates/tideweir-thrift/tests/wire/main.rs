@@ -1,0 +1,10 @@
+//! Messages and transports, on both sides.
+
+mod bad_input;
+mod client;
+mod headers;
+mod messages;
+mod multiplexed;
+mod sasl;
+mod splits;
+mod support;
