@@ -8,6 +8,7 @@ mod completions;
 mod connect;
 mod daemon;
 mod describe;
+mod generate;
 mod idl;
 mod terminal;
 
@@ -38,6 +39,8 @@ struct Cli {
 enum Command {
     /// Find the mistakes in IDL files
     Check(check::Args),
+    /// Generate Rust from IDL files
+    Gen(generate::Args),
     /// List the services, methods and types in an IDL file
     Describe(describe::Args),
     /// Call a method with JSON arguments, and print the result as JSON
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
 
     let outcome = match command {
         Command::Check(args) => check::run(args),
+        Command::Gen(args) => generate::run(args),
         Command::Describe(args) => describe::run(args),
         Command::Call(args) => call::run(args),
         Command::Completions(args) => completions::run(args),

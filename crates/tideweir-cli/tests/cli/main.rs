@@ -1,0 +1,6 @@
+//! The `tideweir` command, as a user runs it.
+
+mod call;
+mod command;
+mod idl;
+mod shop;
