@@ -1,0 +1,9 @@
+//! The client, against servers in memory and on a paused clock unless a test says otherwise.
+
+mod balancing;
+mod connection;
+mod discovery;
+mod mock;
+mod pool;
+mod retries;
+mod streams;
