@@ -22,7 +22,7 @@ use crate::codec::ClientCodec;
 
 /// A call waits for the next dial if the backoff ends this soon. Otherwise it fails at once.
 const WORTH_WAITING: Duration = Duration::from_millis(100);
-/// A first call is suspect after this long, or after a few times the usual latency if that is longer.
+/// A first call is suspect after this long, or after a few times the lowest latency if that is longer.
 const UNSERVED_AFTER: Duration = Duration::from_millis(250);
 
 pub(super) struct Backend<C: ClientCodec> {
@@ -195,7 +195,7 @@ impl<C: ClientCodec> Backend<C> {
     fn adopt(self: &Arc<Self>, inner: &mut Inner<C>, connection: Connection<C>, took: Duration) -> Result<(), Error> {
         let pool = &mut inner.pool;
         pool.opened += 1;
-        let patience = Some(UNSERVED_AFTER.max(self.health.latency().unwrap_or_default() * 4));
+        let patience = Some(UNSERVED_AFTER.max(pool.pace.quickest.unwrap_or_default() * 4));
         let (backend, proven) = (Arc::downgrade(self), pool.pace.is_known());
         let in_flight = connection.join(Membership { backend, serial: pool.opened, proven, patience })?;
         pool.pace.connected(took);

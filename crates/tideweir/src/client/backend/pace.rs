@@ -26,6 +26,8 @@ pub(super) struct Pace {
     updated: Option<Instant>,
     /// The quickest dial, which stands for the time on the wire.
     round_trip: Option<Duration>,
+    /// The lowest latency seen.
+    pub(super) quickest: Option<Duration>,
     depth: usize,
     /// The backend replies in any order, so a slow call holds up no other.
     pub(super) reorders: bool,
@@ -60,6 +62,7 @@ impl Pace {
         self.replies = self.replies * kept + replies;
         self.busy = self.busy * kept + report.busy.as_secs_f64();
         self.reorders |= report.reordered;
+        self.quickest = self.quickest.into_iter().chain(report.latency.checked_div(report.replies)).min();
 
         let fitting = self.tolerance().as_secs_f64() * self.replies / self.busy;
         let coinciding = self.replies / MEMORY * COALESCED;
