@@ -40,11 +40,18 @@ def apt(*packages: str) -> None:
         packages
     ):
         return
-    apt_get = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"]
-    if os.geteuid() != 0:
-        apt_get.insert(0, "sudo")
-    run(*apt_get, "update")
-    run(*apt_get, "install", "--yes", "--no-install-recommends", *packages)
+    apt_update()
+    apt_get("install", "--yes", "--no-install-recommends", *packages)
+
+
+@functools.cache
+def apt_update() -> None:
+    apt_get("update")
+
+
+def apt_get(*arguments: str) -> None:
+    sudo = ["sudo"] if os.geteuid() != 0 else []
+    run(*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300", *arguments)
 
 
 @functools.cache
