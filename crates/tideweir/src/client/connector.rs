@@ -61,6 +61,7 @@ impl<C: ClientCodec> Connector<C> {
         let opening = async {
             let stream = self.step("dial", deadline, self.options.reach(endpoint)).await?;
             let round_trip = started.elapsed();
+            let stream = self.step("TLS handshake", deadline, self.options.secure(endpoint, stream)).await?;
             let (stream, codec, input) = self.shake_hands(stream, (self.codec)(endpoint), deadline).await?;
             let connection = Connection::start(stream, codec, input, endpoint.clone(), self.options.clone());
             if let Some(hook) = &self.hook {

@@ -36,6 +36,8 @@ pub struct Options {
     pub(super) hedging: bool,
     pub(super) eject_after: u32,
     pub(super) dialer: Option<Dialer>,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::net::tls::ClientTls>,
 }
 
 /// Whether a call may be sent on a connection that is waiting for a reply.
@@ -69,6 +71,8 @@ impl Options {
             hedging: false,
             eject_after: 5,
             dialer: None,
+            #[cfg(feature = "tls")]
+            tls: None,
         }
     }
 
@@ -144,6 +148,12 @@ impl Options {
         Self { eject_after, ..self }
     }
 
+    /// Connects over TLS. Keep a clone of `tls` to reload its certificates.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, tls: crate::net::tls::ClientTls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
     /// Opens streams with `dial`, for a tunnel or an in-memory pipe. It is given host names unresolved.
     pub fn dialer<F>(self, dial: impl Fn(Endpoint) -> F + Send + Sync + 'static) -> Self
     where
@@ -154,17 +164,25 @@ impl Options {
 
     /// Opens a stream as a client with these options would, but with no protocol and no timeout.
     pub async fn dial(&self, endpoint: &Endpoint) -> io::Result<Stream> {
-        self.reach(endpoint).await
+        self.secure(endpoint, self.reach(endpoint).await?).await
+    }
+
+    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
+    pub(super) async fn secure(&self, endpoint: &Endpoint, stream: Stream) -> io::Result<Stream> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return Box::pin(tls.connect(endpoint.host(), stream)).await;
+        }
+        Ok(stream)
     }
 
     pub(super) async fn reach(&self, endpoint: &Endpoint) -> io::Result<Stream> {
-        let stream = match (&self.dialer, endpoint.address()) {
+        Ok(match (&self.dialer, endpoint.address()) {
             (Some(Dialer(dial)), _) => dial(endpoint.clone()).await?,
             (None, Address::Ip(address)) => Stream::tcp(TcpStream::connect(address).await?)?,
             (None, Address::Host(host, port)) => Stream::tcp(TcpStream::connect((host.as_str(), *port)).await?)?,
             (None, Address::Unix(path)) => Stream::unix(UnixStream::connect(path).await?),
-        };
-        Ok(stream)
+        })
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {

@@ -3,6 +3,8 @@
 mod address;
 mod listener;
 mod stream;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use address::{Address, AddressError, Peer};
 pub(crate) use listener::Incoming;

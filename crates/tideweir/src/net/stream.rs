@@ -26,6 +26,8 @@ enum Kind {
     Tcp(TcpStream),
     Unix(UnixStream),
     Other(Box<dyn Io>),
+    #[cfg(feature = "tls")]
+    Tls(Box<super::tls::Encrypted>),
 }
 
 impl Stream {
@@ -49,8 +51,23 @@ impl Stream {
         Self(Kind::Other(Box::new(io)))
     }
 
+    #[cfg(feature = "tls")]
+    pub(super) fn encrypted(stream: super::tls::Encrypted) -> Self {
+        Self(Kind::Tls(Box::new(stream)))
+    }
+
+    /// What the peer's certificate says of it, if this is TLS and it presented one.
+    #[cfg(feature = "tls")]
+    pub fn peer_identity(&self) -> Option<super::tls::PeerIdentity> {
+        if let Kind::Tls(stream) = &self.0 { stream.peer_identity() } else { None }
+    }
+
     /// How many bytes wait in the kernel to be read, if that can be known.
     pub(crate) fn unread(&self) -> Option<u64> {
+        #[cfg(feature = "tls")]
+        if let Kind::Tls(_) = self.0 {
+            return None;
+        }
         rustix::io::ioctl_fionread(self.fd()?).ok()
     }
 
@@ -75,6 +92,8 @@ impl Stream {
             Kind::Tcp(stream) => Some(stream.as_fd()),
             Kind::Unix(stream) => Some(stream.as_fd()),
             Kind::Other(_) => None,
+            #[cfg(feature = "tls")]
+            Kind::Tls(stream) => stream.carrier().fd(),
         }
     }
 }
@@ -85,6 +104,8 @@ macro_rules! delegate {
             Kind::Tcp(io) => Pin::new(io).$method($($argument),*),
             Kind::Unix(io) => Pin::new(io).$method($($argument),*),
             Kind::Other(io) => Pin::new(io).$method($($argument),*),
+            #[cfg(feature = "tls")]
+            Kind::Tls(io) => Pin::new(io).$method($($argument),*),
         }
     };
 }

@@ -141,6 +141,13 @@ impl<S: Service> Server<S> {
         self
     }
 
+    /// Serves over TLS, and nothing else. Keep a clone of `tls` to reload its certificates.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::net::tls::ServerTls) -> Self {
+        self.settings.tls = Some(tls);
+        self
+    }
+
     /// Runs connections on this many threads of the server's own, spread evenly, instead of the caller's runtime.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Threads::Own(threads);

@@ -1,5 +1,3 @@
-use std::path::PathBuf;
-
 use tideweir::Order;
 use tideweir::client::{Backends, Connector, Endpoint, ErrorKind, Options, Watch};
 use tokio::net::TcpListener;
@@ -7,10 +5,6 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::mock::*;
-
-fn scratch(name: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{}-{name}", std::process::id()))
-}
 
 async fn next(watch: &mut Watch) -> String {
     match watch.next().await {

@@ -6,4 +6,7 @@ mod discovery;
 mod mock;
 mod pool;
 mod retries;
+mod served;
 mod streams;
+#[cfg(feature = "tls")]
+mod tls;

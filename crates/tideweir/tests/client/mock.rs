@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -223,6 +224,10 @@ pub async fn offer(count: usize, per_ms: usize, mut start: impl FnMut(usize) -> 
         latencies.push(latency);
     }
     latencies
+}
+
+pub fn scratch(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{}-{name}", std::process::id()))
 }
 
 /// Lets every task run until it waits.

@@ -6,6 +6,8 @@
 mod arrivals;
 mod calls;
 mod handler;
+#[cfg(feature = "tls")]
+mod handshake;
 mod intake;
 mod linger;
 mod progress;
@@ -30,6 +32,20 @@ use crate::net::{Peer, Stream};
 
 /// Spawns the task of one connection on the current runtime.
 pub(super) fn spawn<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, peer: Peer) {
+    #[cfg(feature = "tls")]
+    if let Some(tls) = seat.server.settings.tls.clone() {
+        // The handshake has a task of its own, so that its memory goes when it ends.
+        tokio::spawn(async move {
+            if let Some(stream) = handshake::accept(&tls, &seat.server, stream, peer).await {
+                spawn_driver(service, seat, stream, peer);
+            }
+        });
+        return;
+    }
+    spawn_driver(service, seat, stream, peer);
+}
+
+fn spawn_driver<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, peer: Peer) {
     tokio::spawn(async move {
         let seat = seat;
         let closing = {
@@ -82,6 +98,10 @@ impl<S: Service> Driver<S> {
         };
         server.connections.join(&mut shares.listed, shares.connection.task());
         tracing::debug!(%peer, id = seat.id, "connection opened");
+        #[cfg(feature = "tls")]
+        if let Some(identity) = stream.peer_identity() {
+            shares.connection.set(identity);
+        }
         let codec = service.codec(&shares.connection);
         Self {
             service: Arc::new(Local(service)),
