@@ -48,7 +48,7 @@ impl Admission {
 
     fn grant(&self, held: usize, exempt: bool) -> bool {
         let Watermarks { high, low } = self.marks;
-        let crowded_from = (high - high / 16).max(low + 1).min(high);
+        let crowded_from = (high - high / 16).max(low.saturating_add(1)).min(high);
         let grant = |word| {
             let Load { calls, connections, crowded } = Load::unpack(word);
             let room = high.saturating_sub(calls);

@@ -1,0 +1,12 @@
+//! The server, driven through a small line protocol.
+
+mod context;
+mod lifetime;
+mod lines;
+mod memory;
+mod ordering;
+mod pools;
+mod settings;
+mod shedding;
+mod streaming;
+mod watermarks;
