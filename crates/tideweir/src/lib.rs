@@ -3,7 +3,6 @@
 //! This crate knows no protocol. A [`codec`] turns bytes into calls, a [`Service`] answers them, and a [`Server`]
 //! supplies the rest: pipelining, flow control in both directions, a memory budget, worker [pools](Pool), shedding
 //! and [`stats`]. The [`client`] does the same for callers. For Apache Thrift, see the `tideweir-thrift` crate.
-#![allow(dead_code, unused_imports)]
 
 pub mod buffer;
 pub mod client;

@@ -21,6 +21,8 @@ pub(crate) struct Budget {
     limit: usize,
     used: AtomicUsize,
     overdrawn: AtomicBool,
+    /// How much of `used` is on the overdraft, and so takes nothing from the reserve.
+    debt: AtomicUsize,
     for_relief: Waiters,
     for_overdraft: Waiters,
     /// How many accounts are held up for want of memory.
@@ -40,8 +42,8 @@ pub(crate) enum Pressure {
 
 impl Budget {
     pub(crate) fn new(limit: usize) -> Self {
-        let (used, overdrawn, for_relief, for_overdraft, wanting, stalled) = Default::default();
-        Self { limit, used, overdrawn, for_relief, for_overdraft, wanting, stalled }
+        let (used, overdrawn, debt, for_relief, for_overdraft, wanting, stalled) = Default::default();
+        Self { limit, used, overdrawn, debt, for_relief, for_overdraft, wanting, stalled }
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -50,14 +52,15 @@ impl Budget {
 
     #[inline]
     pub(crate) fn pressure(&self) -> Pressure {
-        self.pressure_at(self.used())
+        self.pressure_with(0)
     }
 
+    /// The pressure as it would be with `more` bytes in use.
     #[inline]
-    fn pressure_at(&self, used: usize) -> Pressure {
-        match used {
-            _ if used < self.tight_from() => Pressure::Free,
-            _ if used < self.limit => Pressure::Tight,
+    fn pressure_with(&self, more: usize) -> Pressure {
+        match self.used() + more {
+            used if used < self.tight_from() => Pressure::Free,
+            used if used.saturating_sub(self.debt.load(SeqCst)) < self.limit => Pressure::Tight,
             _ => Pressure::Spent,
         }
     }
@@ -104,14 +107,14 @@ impl Account {
         }
     }
 
-    /// Whether the connection may take a step that is allowed up to the given pressure, or past it on the overdraft.
+    /// Whether the connection may take `more` bytes: up to the given pressure, or past it on the overdraft.
     /// If not, `waker` is woken when that may have changed.
     #[inline]
-    pub(crate) fn allows(&mut self, up_to: Pressure, waker: &Waker) -> bool {
-        self.pressure() <= up_to || self.overdraw() || {
+    pub(crate) fn allows(&mut self, more: usize, up_to: Pressure, waker: &Waker) -> bool {
+        self.budget.pressure_with(more) <= up_to || self.overdraw() || {
             self.wait(waker);
             self.budget.for_overdraft.join(&mut self.for_overdraft, waker);
-            self.pressure() <= up_to || self.overdraw()
+            self.budget.pressure_with(more) <= up_to || self.overdraw()
         }
     }
 
@@ -156,6 +159,7 @@ impl Account {
         }
         if self.overdrawn_from.is_some() && (self.pressure() == Pressure::Free || !(keep || self.is_in_debt())) {
             self.overdrawn_from = None;
+            self.budget.debt.store(0, SeqCst);
             self.budget.overdrawn.store(false, SeqCst);
             self.budget.for_overdraft.wake(1);
         }
@@ -163,10 +167,11 @@ impl Account {
 
     fn charge(&mut self, bytes: usize) {
         let budget = &*self.budget;
-        let change = bytes.wrapping_sub(self.charged);
-        let before = budget.used.fetch_add(change, SeqCst);
+        let before = budget.pressure();
+        budget.used.fetch_add(bytes.wrapping_sub(self.charged), SeqCst);
+        self.overdrawn_from.inspect(|from| budget.debt.store(bytes.saturating_sub(*from), SeqCst));
         self.charged = bytes;
-        if budget.pressure_at(before.wrapping_add(change)) < budget.pressure_at(before) {
+        if budget.pressure() < before {
             budget.for_relief.wake_all();
         }
     }

@@ -83,7 +83,7 @@ impl<S: Service> Turn<'_, '_, S> {
             // The reserve is for the first read of a message; a large one goes on only on the overdraft.
             let up_to = if self.work.input.len() < SMALL { Pressure::Tight } else { Pressure::Free };
             self.account.update(self.memory());
-            if !self.account.allows(up_to, self.cx.waker()) {
+            if !self.account.allows(self.work.input.len(), up_to, self.cx.waker()) {
                 return Break(Some(Pause::Memory));
             }
         }

@@ -79,7 +79,7 @@ impl<S: Service> Turn<'_, '_, S> {
             return true;
         }
         if is_due && self.work.replies.ready.len() < SMALL {
-            return self.account.allows(Pressure::Tight, self.cx.waker());
+            return self.account.allows(0, Pressure::Tight, self.cx.waker());
         }
         self.account.wait(self.cx.waker());
         self.account.pressure() == Pressure::Free
