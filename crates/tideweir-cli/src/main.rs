@@ -1,5 +1,4 @@
 //! The `tideweir` command.
-#![allow(dead_code, unreachable_code, unused_variables)]
 
 mod arguments;
 mod call;
@@ -7,6 +6,7 @@ mod check;
 mod completions;
 mod connect;
 mod daemon;
+mod demo;
 mod describe;
 mod generate;
 mod idl;
@@ -37,6 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
+    /// Serve a small Thrift service to try things on
+    Demo(demo::Args),
     /// Find the mistakes in IDL files
     Check(check::Args),
     /// Generate Rust from IDL files
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
     tracing_subscriber::registry().with(to_stderr).with(Targets::new().with_target("tideweir", log)).init();
 
     let outcome = match command {
+        Command::Demo(args) => demo::run(args),
         Command::Check(args) => check::run(args),
         Command::Gen(args) => generate::run(args),
         Command::Describe(args) => describe::run(args),
