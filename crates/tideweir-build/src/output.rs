@@ -12,7 +12,7 @@ const ALLOWED_LINTS: &str = "\
 #[allow(clippy::doc_overindented_list_items, clippy::enum_variant_names, clippy::large_enum_variant)]
 #[allow(clippy::len_without_is_empty, clippy::module_inception, clippy::result_large_err, clippy::tabs_in_doc_comments)]
 #[allow(clippy::should_implement_trait, clippy::too_many_arguments, clippy::type_complexity)]
-#[allow(clippy::upper_case_acronyms, clippy::wrong_self_convention)]
+#[allow(clippy::unnecessary_lazy_evaluations, clippy::upper_case_acronyms, clippy::wrong_self_convention)]
 ";
 
 /// Rust code: a module for each IDL file.

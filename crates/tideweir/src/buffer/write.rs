@@ -86,6 +86,13 @@ impl WriteBuf {
         }
     }
 
+    /// Discards the contents, and keeps the last buffer for what comes next.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.sealed = None;
+        self.tail.clear();
+    }
+
     /// How many bytes there are to send.
     #[inline]
     pub fn len(&self) -> usize {

@@ -1,0 +1,3 @@
+fn main() -> Result<(), tideweir_build::Error> {
+    tideweir_build::compile("calculator.thrift")
+}
