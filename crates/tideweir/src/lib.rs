@@ -18,6 +18,7 @@ pub use bytes::Bytes;
 pub use codec::Order;
 pub use flow::Watermarks;
 pub use server::{
-    CallInfo, Connection, Context, Disconnected, Handle, Pusher, RequestOf, ResponseOf, Running, Server, Service,
+    CallInfo, Connection, Context, Disconnected, Handle, Handler, Middleware, Pusher, RequestOf, ResponseOf, Running,
+    Server, Service, blocking_service, service,
 };
 pub use workers::Pool;

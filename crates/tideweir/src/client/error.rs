@@ -66,6 +66,11 @@ impl Error {
         self.cause()?.downcast_ref()
     }
 
+    /// An error of the kind [`Invalid`](ErrorKind::Invalid), for a layer above that finds fault with a call.
+    pub fn invalid(cause: impl Into<ProtocolError>) -> Self {
+        Self::new(ErrorKind::Invalid).because(cause)
+    }
+
     /// An error of a call that has not run.
     pub(super) fn new(kind: ErrorKind) -> Self {
         Self(Box::new(Details { kind, may_have_run: false, endpoint: None, cause: None, hint: None }))

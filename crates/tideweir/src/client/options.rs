@@ -154,6 +154,25 @@ impl Options {
         Self { tls: Some(tls), ..self }
     }
 
+    /// Turns TLS on with the system's roots, unless it is on already. Without the cargo feature `tls`, it fails.
+    pub fn require_tls(self) -> Result<Self, Error> {
+        if self.uses_tls() {
+            return Ok(self);
+        }
+        cfg_select! {
+            feature = "tls" => { Ok(self.tls(crate::net::tls::ClientTls::builder().build().map_err(Error::invalid)?)) }
+            _ => { Err(Error::invalid("TLS needs tideweir's cargo feature `tls`")) }
+        }
+    }
+
+    /// Whether it connects over TLS.
+    pub fn uses_tls(&self) -> bool {
+        cfg_select! {
+            feature = "tls" => { self.tls.is_some() }
+            _ => { false }
+        }
+    }
+
     /// Opens streams with `dial`, for a tunnel or an in-memory pipe. It is given host names unresolved.
     pub fn dialer<F>(self, dial: impl Fn(Endpoint) -> F + Send + Sync + 'static) -> Self
     where

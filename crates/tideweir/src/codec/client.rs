@@ -37,6 +37,11 @@ pub trait ClientCodec: Send + 'static {
         true
     }
 
+    /// Whether the server answers even a [oneway](Envelope::oneway) call, which then has an id and waits for that.
+    fn answers_oneway(&self) -> bool {
+        false
+    }
+
     /// Names the likely cause, and the setting to change, when a server fails without ever having replied.
     ///
     /// `input` is what has arrived and is not consumed. The text becomes [`Error::hint`](crate::client::Error::hint).

@@ -3,10 +3,15 @@
 //! A codec turns bytes into messages and back. It never touches a socket or a clock, so it can be tested byte by byte.
 
 mod client;
+mod framed;
+mod framing;
 mod headers;
 mod server;
+pub mod testing;
 
 pub use client::{ClientCodec, Content, Envelope, Handshake, Received, Reply, Reuse, Symptom};
+pub use framed::Framed;
+pub use framing::{Framing, LengthPrefixed, Lines};
 pub use headers::Headers;
 pub use server::{Call, Decoded, Failure, Order, ServerCodec};
 

@@ -5,6 +5,7 @@ use bytes::Bytes;
 
 use super::{Headers, ProtocolError};
 use crate::buffer::{ReadBuf, WriteBuf};
+use crate::{Context, Service};
 
 /// The server's side of a protocol. Each connection has its own.
 ///
@@ -38,6 +39,21 @@ pub trait ServerCodec: Send + 'static {
     /// Whether the stats count this response as an error.
     fn is_error(_response: &Self::Response) -> bool {
         false
+    }
+
+    /// Whether the connection closes after this reply. Later calls that have not started never do, and get no reply.
+    fn is_last(&self, _tag: &Self::Tag, _response: &Self::Response) -> bool {
+        false
+    }
+
+    /// Runs a call, outside all middleware. A protocol whose responses can hold a stream [sends](Context::send) it here.
+    #[inline(always)]
+    fn serve<S: Service<Codec = Self>>(
+        service: &S,
+        cx: &Context,
+        request: Self::Request,
+    ) -> impl Future<Output = Self::Response> + Send {
+        service.call(cx, request)
     }
 }
 

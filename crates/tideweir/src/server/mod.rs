@@ -2,6 +2,7 @@
 
 mod accept;
 mod builder;
+mod closures;
 mod connection;
 mod context;
 mod driver;
@@ -15,6 +16,7 @@ mod shared;
 mod start;
 
 pub use builder::Server;
+pub use closures::{Handler, Middleware, blocking_service, service};
 pub use connection::Connection;
 pub use context::Context;
 pub(crate) use context::inherited_deadline;

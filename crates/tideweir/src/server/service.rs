@@ -1,3 +1,4 @@
+use super::closures::{Middleware, Wrapped};
 use crate::codec::ServerCodec;
 use crate::{Connection, Context};
 
@@ -21,4 +22,27 @@ pub trait Service: Send + Sync + 'static {
 
     /// Answers one request. It runs on an I/O thread, and must not block, unless its method is sent to a pool.
     fn call(&self, cx: &Context, request: RequestOf<Self>) -> impl Future<Output = ResponseOf<Self>> + Send;
+
+    /// Puts `middleware` around every call. It may change the request or the response, or answer in `next`'s place.
+    ///
+    /// It is cloned for each call, and nothing is boxed. The last one added runs first.
+    ///
+    /// ```
+    /// use tideweir::codec::Lines;
+    /// use tideweir::{Service, service};
+    ///
+    /// let echo = service(Lines::server, async |_, line| line).wrap(async |cx, line, next| {
+    ///     match line.strip_prefix(b"please ") {
+    ///         Some(rest) => next.call(cx, line.slice_ref(rest)).await,
+    ///         None => "say please".into(),
+    ///     }
+    /// });
+    /// ```
+    fn wrap<F>(self, middleware: F) -> impl Service<Codec = Self::Codec>
+    where
+        Self: Sized,
+        F: AsyncFn(&Context, RequestOf<Self>, &Self) -> ResponseOf<Self> + for<'a> Middleware<'a, Self>,
+    {
+        Wrapped { inner: self, middleware }
+    }
 }

@@ -139,7 +139,8 @@ impl<C: ClientCodec> State<C> {
             return Err(self.error(ErrorKind::Refused).because("a million replies are unclaimed"));
         };
         let (oneway, streamed) = (call.expects == Expects::Nothing, call.expects == Expects::Parts);
-        let id = if oneway { ONEWAY_ID } else { id };
+        let expects = if oneway && self.codec.answers_oneway() { Expects::Reply } else { call.expects };
+        let id = if expects == Expects::Nothing { ONEWAY_ID } else { id };
         let envelope = Envelope { id, oneway, streamed, timeout, headers: &call.options.headers };
         let before = self.out.len();
         if let Err(cause) = self.codec.encode(call.request, envelope, &mut self.out) {
@@ -157,7 +158,7 @@ impl<C: ClientCodec> State<C> {
         self.awaited += 1;
         self.gathering = true;
         self.wake_driver();
-        Ok(self.calls.insert(call.expects, limit, start..self.encoded))
+        Ok(self.calls.insert(expects, limit, start..self.encoded))
     }
 
     /// Takes a call's next part, or else its outcome. The flag says that it was the outcome, which frees the slot.

@@ -111,25 +111,35 @@ fn parse_list(text: &str) -> Result<Vec<Address>, DiscoveryError> {
 pub trait IntoBackends {
     /// Converts it, or says what is wrong with the text.
     fn into_backends(self) -> Result<Backends, Error>;
+
+    /// The text, if that is what it is, for a protocol that also takes URLs.
+    fn as_text(&self) -> Option<&str> {
+        None
+    }
 }
 
 macro_rules! into_backends {
-    ($($($from:ty),+ => $convert:expr;)+) => {$($(
+    ($($($from:ty),+ => $convert:expr, $text:expr;)+) => {$($(
         impl IntoBackends for $from {
             fn into_backends(self) -> Result<Backends, Error> {
                 let convert: fn(Self) -> Result<Backends, DiscoveryError> = $convert;
                 convert(self).map_err(|error| Error::new(ErrorKind::Invalid).because(error))
+            }
+
+            fn as_text(&self) -> Option<&str> {
+                let text: fn(&Self) -> Option<&str> = $text;
+                text(self)
             }
         }
     )+)+};
 }
 
 into_backends! {
-    Backends => Ok;
-    &str, String, &String => |text| text.parse();
-    SocketAddr => |address| Ok(Backends::list([address.into()]));
-    Address => |address| Ok(Backends::list([address]));
-    &Address => |address| Ok(Backends::list([address.clone()]));
+    Backends => Ok, |_| None;
+    &str, String, &String => |text| text.parse(), |text| Some(text);
+    SocketAddr => |address| Ok(Backends::list([address.into()])), |_| None;
+    Address => |address| Ok(Backends::list([address])), |_| None;
+    &Address => |address| Ok(Backends::list([address.clone()])), |_| None;
 }
 
 /// The changes to a list of [`Backends`].

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::calls::{Inbox, Outcome};
-use crate::codec::Failure;
+use crate::codec::{Failure, ServerCodec};
 use crate::flow::{Budget, Pressure};
 use crate::server::context::with_deadline;
 use crate::workers::Job;
@@ -30,7 +30,9 @@ pub(super) struct Handler<S: Service> {
 
 impl<S: Service> Handler<S> {
     pub(super) fn new(slot: u32, inbox: Arc<Inbox<S>>) -> Box<Self> {
-        let begin = |service: Arc<Local<S>>, cx: Context, request| async move { service.0.call(&cx, request).await };
+        let begin = |service: Arc<Local<S>>, cx: Context, request| async move {
+            S::Codec::serve(&*service.0, &cx, request).await
+        };
         let alarm = Arc::new(Alarm { slot, rung: AtomicBool::new(false), inbox });
         let future = Box::pin(Storage { begin, future: None });
         Box::new(Self { future, waker: alarm.clone().into(), alarm, deadline: None, clearance: None })

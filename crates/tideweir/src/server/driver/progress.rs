@@ -125,7 +125,11 @@ impl<S: Service> Turn<'_, '_, S> {
                 run.calls += 1;
                 run.errors += u64::from(S::Codec::is_error(&response));
                 if !plan.oneway {
+                    let is_last = self.codec.is_last(&tag, &response);
                     self.work.replies.write(plan.place, |out| self.codec.encode(tag, response, out));
+                    if is_last {
+                        self.work.replies.end_at(plan.place);
+                    }
                 }
             }
             Err(failure) => self.fail(slot, tag, plan, failure),
