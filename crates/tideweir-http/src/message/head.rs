@@ -1,0 +1,94 @@
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use tideweir::buffer;
+
+use super::Violation;
+
+/// The longest start line and header fields, together.
+pub(crate) const MAX_HEAD: usize = 64 << 10;
+pub(crate) const MAX_FIELDS: usize = 128;
+/// Up to here every byte is parsed as it comes, so that another protocol's opening is refused at once.
+const OPENING: usize = 32;
+
+/// Decides when a head that arrives in pieces is worth parsing again, so that trickling one in costs linear time.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct HeadSearch {
+    seen: u32,
+}
+
+impl HeadSearch {
+    /// The bytes to parse, if they may hold news: a line has ended, or the limit is reached.
+    #[inline]
+    pub(crate) fn candidate<'a>(&mut self, input: &'a [u8]) -> Option<&'a [u8]> {
+        let (head, seen) = (&input[..input.len().min(MAX_HEAD)], self.seen as usize);
+        self.seen = head.len() as u32;
+        let has_news = seen < OPENING || head.len() == MAX_HEAD || memchr::memchr(b'\n', &head[seen..]).is_some();
+        has_news.then_some(head)
+    }
+
+    /// Judges a candidate that turned out to be unfinished.
+    pub(crate) fn check_partial(head: &[u8]) -> Result<(), Violation> {
+        match head.len() {
+            ..MAX_HEAD => Ok(()),
+            _ if !head.contains(&b'\n') => {
+                Err(Violation::new(StatusCode::URI_TOO_LONG, "the first line is over 64 KiB"))
+            }
+            _ => Err(Violation::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are over 64 KiB")),
+        }
+    }
+}
+
+/// A parsed head and one copy of it, which all of its values share.
+pub(crate) struct Shared<'a> {
+    head: &'a [u8],
+    copy: Bytes,
+}
+
+impl<'a> Shared<'a> {
+    #[inline]
+    pub(crate) fn new(head: &'a [u8]) -> Self {
+        Self { head, copy: buffer::copy(head) }
+    }
+
+    /// The copy of `part`, which lies within the head.
+    #[inline]
+    pub(crate) fn own(&self, part: &[u8]) -> Bytes {
+        if part.is_empty() {
+            return Bytes::new();
+        }
+        let start = part.as_ptr().addr() - self.head.as_ptr().addr();
+        self.copy.slice(start..start + part.len())
+    }
+
+    #[inline]
+    pub(crate) fn add_fields(&self, fields: &[httparse::Header<'_>], map: &mut HeaderMap) -> Result<(), Violation> {
+        map.reserve(fields.len());
+        for field in fields {
+            let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(|_| BAD_NAME)?;
+            map.append(name, HeaderValue::from_maybe_shared(self.own(field.value)).map_err(|_| BAD_VALUE)?);
+        }
+        Ok(())
+    }
+}
+
+const BAD_NAME: Violation = Violation::bad("a header's name is malformed, or its line is folded");
+const BAD_VALUE: Violation = Violation::bad("a header's value has a control character");
+
+#[cold]
+pub(crate) fn head_error(error: httparse::Error, head: &[u8]) -> Violation {
+    let first_line = head.split(|&byte| byte == b'\r' || byte == b'\n').next().unwrap_or_default();
+    let version = first_line.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
+    match (error, version) {
+        _ if matches!(head, [0x15 | 0x16, ..]) => Violation::bad("this looks like TLS, not plain HTTP"),
+        (httparse::Error::Version, [b'H', b'T', b'T', b'P', b'/', b'0' | b'2'..=b'9', ..]) => {
+            Violation::new(StatusCode::HTTP_VERSION_NOT_SUPPORTED, "only HTTP/1.0 and HTTP/1.1 are supported")
+        }
+        (httparse::Error::TooManyHeaders, _) => {
+            Violation::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "it has over 128 headers")
+        }
+        (httparse::Error::HeaderName, _) => BAD_NAME,
+        (httparse::Error::HeaderValue, _) => BAD_VALUE,
+        (httparse::Error::NewLine, _) => Violation::bad("a line does not end where it should"),
+        _ => Violation::bad("the first line is not that of an HTTP/1.1 message"),
+    }
+}
