@@ -54,9 +54,13 @@ pub struct IdlArgs {
 }
 
 impl IdlArgs {
+    pub fn schema(&self) -> anyhow::Result<Schema> {
+        self.load.load(&[&self.idl])
+    }
+
     /// Finds `method` or `Service.method`.
     pub fn method(&self, path: &str) -> anyhow::Result<Method> {
-        Method::find(self.load.load(&[&self.idl])?, path).map_err(misuse)
+        Method::find(self.schema()?, path).map_err(misuse)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A call for each line of standard input, in memory that does not grow with their number.
 
 use std::future::poll_fn;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -9,12 +9,12 @@ use std::{mem, thread, vec};
 
 use anyhow::{Context as _, bail};
 use futures_util::stream::{FuturesOrdered, StreamExt};
-use tideweir_thrift::dynamic::{self, Method};
-use tideweir_thrift::{Bytes, ClientError, Protocol};
+use tideweir_thrift::ClientError;
 use tokio::sync::{OnceCell, mpsc};
 
 use super::Target;
 use super::output::{Output, Verdict};
+use super::request::{Encoder, Request};
 use crate::arguments::Records;
 use crate::connect::explain;
 
@@ -43,10 +43,10 @@ pub async fn run(target: &Target, mut input: Input, depth: usize, mut output: Ou
             }
         });
         match event.await? {
-            Event::Read(Some(Ok(Line { number, body }))) => {
+            Event::Read(Some(Ok(Line { number, request }))) => {
                 last_line = number;
-                let call = match body {
-                    Ok(body) => Ok(target.call(client.get_or_try_init(|| target.connect()).await?, body)),
+                let call = match request {
+                    Ok(request) => Ok(target.call(client.get_or_try_init(|| target.connect()).await?, request)),
                     Err(mistake) => Err(mistake),
                 };
                 in_flight.push_back(async move {
@@ -60,7 +60,7 @@ pub async fn run(target: &Target, mut input: Input, depth: usize, mut output: Ou
             Event::Read(None) => reading = false,
             Event::Answered((number, answer)) => {
                 let problem = match answer {
-                    Ok(Ok(reply)) => match output.reply(&target.method, reply)? {
+                    Ok(Ok(answer)) => match output.answer(answer)? {
                         Verdict::Returned => continue,
                         Verdict::Threw => None,
                         Verdict::Unreadable(problem) => Some(problem),
@@ -93,7 +93,7 @@ enum Event<T> {
 
 struct Line {
     number: u64,
-    body: Result<Bytes, dynamic::Error>,
+    request: anyhow::Result<Request>,
 }
 
 /// The lines of standard input, which a thread of their own reads and encodes a bufferful at a time.
@@ -103,13 +103,13 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn spawn(method: Method, protocol: Protocol) -> Self {
+    pub fn spawn(mut encoder: Encoder) -> Self {
         let (sender, chunks) = mpsc::channel(1);
         thread::spawn(move || {
             let (mut records, mut chunk) = (Records::new(io::stdin().lock()), Vec::new());
             while let Some(record) = records.next().transpose() {
                 let is_last = record.is_err();
-                chunk.push(record.map(|(number, json)| Line { number, body: method.encode_json(protocol, json) }));
+                chunk.push(record.map(|(number, json)| Line { number, request: encoder.encode(json) }));
                 let is_unwanted = !records.is_ready() && sender.blocking_send(mem::take(&mut chunk)).is_err();
                 if is_last || is_unwanted {
                     break;
@@ -123,11 +123,11 @@ impl Input {
     }
 
     /// Waits for the first line.
-    pub async fn unless_empty(mut self) -> Option<Self> {
+    pub async fn unless_empty(mut self, was_asked_for: bool) -> Option<Self> {
         let first = match tokio::time::timeout(PATIENCE, self.chunks.recv()).await {
             Ok(first) => first,
             Err(_) => {
-                if !io::stdin().is_terminal() {
+                if !was_asked_for {
                     tracing::info!("waiting for JSON on standard input; to call with no arguments, pass '{{}}'");
                 }
                 self.chunks.recv().await

@@ -2,7 +2,9 @@
 
 mod batch;
 mod output;
+mod request;
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -10,12 +12,12 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use tideweir::client::{CallOptions, Endpoint};
 use tideweir_thrift::dynamic::Method;
-use tideweir_thrift::{Bytes, Client, ClientBuilder, ClientError, Reply};
+use tideweir_thrift::{Client, ClientBuilder, ClientError, Reply};
 
 use self::output::{Output, Verdict};
+use self::request::{Encoder, Request};
 use crate::connect::{ConnectArgs, explain};
 use crate::idl::IdlArgs;
-use crate::terminal::misuse;
 use crate::{arguments, daemon};
 
 const EXAMPLES: &str = r#"Examples:
@@ -25,6 +27,7 @@ const EXAMPLES: &str = r#"Examples:
   tideweir call localhost:9090 note --idl demo.thrift --pipeline 64 < notes.jsonl
   tideweir call metastore:9083 get_all_databases --idl hive_metastore.thrift --transport buffered
   tideweir call hive:10000 OpenSession '{"req": {}}' --idl TCLIService.thrift --user ada
+  tideweir call hive:10000 - --idl TCLIService.thrift --user ada     several methods on one connection
 
 In JSON, binary is base64, an enum is its name or number, and a map is an object or, if its keys are structs or
 containers, an array of [key, value] pairs. A declared exception prints as {"exception": NAME, "value": FIELDS}.
@@ -38,7 +41,7 @@ pub struct Args {
     #[arg(value_name = "ADDR")]
     endpoint: Endpoint,
 
-    /// `method` or `Service.method`
+    /// `method` or `Service.method`; with `-`, each line is {"method": NAME, "arguments": {...}}
     method: String,
 
     /// An object keyed by parameter name, `@file`, or `-` for JSON Lines on standard input
@@ -62,35 +65,33 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let method = args.idl.method(&args.method)?;
     let (protocol, json) = (args.connect.protocol, args.json.as_deref());
-    let body = match json.or(io::stdin().is_terminal().then_some("{}")) {
+    let (mut encoder, json) = match &*args.method {
+        "-" => (Encoder::Named(args.idl.schema()?.into(), HashMap::new(), protocol), json.or(Some("-"))),
+        name => (Encoder::Fixed(args.idl.method(name)?, protocol), json),
+    };
+    let request = match json.or(io::stdin().is_terminal().then_some("{}")) {
         None | Some("-" | "@-") => None,
-        Some(argument) => Some(method.encode_json(protocol, &arguments::inline_or_file(argument)?).map_err(misuse)?),
+        Some(argument) => Some(encoder.encode(&arguments::inline_or_file(argument)?)?),
     };
-    let target = Target {
-        builder: args.connect.builder()?,
-        endpoint: args.endpoint,
-        method,
-        options: args.connect.call_options(),
-    };
+    let target =
+        Target { builder: args.connect.builder()?, endpoint: args.endpoint, options: args.connect.call_options() };
     daemon::run(async {
-        let input = match body {
-            Some(body) => return once(&target, body, args.show_headers).await,
-            None => batch::Input::spawn(target.method.clone(), protocol),
-        };
-        match input.unless_empty().await {
+        if let Some(request) = request {
+            return once(&target, request, args.show_headers).await;
+        }
+        match batch::Input::spawn(encoder.clone()).unless_empty(json.is_some()).await {
             Some(input) => batch::run(&target, input, args.pipeline.get(), Output::lines(args.show_headers)).await,
             None if json.is_some() => Ok(ExitCode::SUCCESS),
-            None => once(&target, target.method.encode_json(protocol, b"{}").map_err(misuse)?, args.show_headers).await,
+            None => once(&target, encoder.encode(b"{}")?, args.show_headers).await,
         }
     })
 }
 
-async fn once(target: &Target, body: Bytes, show_headers: bool) -> anyhow::Result<ExitCode> {
-    let reply = target.call(&target.connect().await?, body).await.map_err(|error| anyhow!(explain(&error)))?;
+async fn once(target: &Target, request: Request, show_headers: bool) -> anyhow::Result<ExitCode> {
+    let answer = target.call(&target.connect().await?, request).await.map_err(|error| anyhow!(explain(&error)))?;
     let mut output = Output::single(show_headers);
-    let verdict = output.reply(&target.method, reply)?;
+    let verdict = output.answer(answer)?;
     output.flush()?;
     match verdict {
         Verdict::Returned => Ok(ExitCode::SUCCESS),
@@ -99,13 +100,15 @@ async fn once(target: &Target, body: Bytes, show_headers: bool) -> anyhow::Resul
     }
 }
 
-/// A method on a server.
+/// A server, and how to talk to it.
 struct Target {
     builder: ClientBuilder,
     endpoint: Endpoint,
-    method: Method,
     options: CallOptions,
 }
+
+/// A reply and the method that it is for. A oneway call has none.
+type Answer = Option<(Method, Reply)>;
 
 impl Target {
     /// Opens one connection, on which nothing is ever retried.
@@ -113,11 +116,11 @@ impl Target {
         self.builder.connect(&self.endpoint).await.map_err(|error| anyhow!(explain(&error.into())))
     }
 
-    async fn call(&self, client: &Client, body: Bytes) -> Result<Option<Reply>, ClientError> {
-        if self.method.is_oneway() {
-            client.oneway_with(self.method.name(), body.into(), &self.options).await.map(|()| None)
-        } else {
-            client.call_with(self.method.name(), body.into(), &self.options).await.map(Some)
+    async fn call(&self, client: &Client, Request { method, body }: Request) -> Result<Answer, ClientError> {
+        if method.is_oneway() {
+            return client.oneway_with(method.name(), body.into(), &self.options).await.map(|()| None);
         }
+        let reply = client.call_with(method.name(), body.into(), &self.options).await?;
+        Ok(Some((method, reply)))
     }
 }

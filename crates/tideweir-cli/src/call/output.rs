@@ -1,9 +1,7 @@
 use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
-use tideweir_thrift::Reply;
-use tideweir_thrift::dynamic::Method;
-
+use super::Answer;
 use crate::terminal::{color_json, printable, stdout_has_color};
 
 /// Prints replies as JSON.
@@ -33,9 +31,8 @@ impl Output {
         Self { indented: io::stdout().is_terminal(), ..Self::lines(show_headers) }
     }
 
-    /// Prints the reply to `method`; a oneway call has none.
-    pub fn reply(&mut self, method: &Method, reply: Option<Reply>) -> io::Result<Verdict> {
-        let Some(reply) = reply else { return self.print("null").map(|()| Verdict::Returned) };
+    pub fn answer(&mut self, answer: Answer) -> io::Result<Verdict> {
+        let Some((method, reply)) = answer else { return self.print("null").map(|()| Verdict::Returned) };
         for (name, value) in reply.headers.iter().filter(|_| self.show_headers) {
             eprintln!("{}: {}", printable(String::from_utf8_lossy(name)), printable(String::from_utf8_lossy(value)));
         }

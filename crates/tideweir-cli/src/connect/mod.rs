@@ -1,6 +1,7 @@
 //! The flags of commands that connect to a Thrift server.
 
 mod sasl;
+mod tls;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use tideweir::client::CallOptions;
 use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
 
 use self::sasl::SaslArgs;
+use self::tls::TlsArgs;
 use crate::terminal::{misuse, printable};
 
 #[derive(clap::Args)]
@@ -44,6 +46,9 @@ pub struct ConnectArgs {
 
     #[command(flatten)]
     sasl: SaslArgs,
+
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 impl ConnectArgs {
@@ -68,6 +73,9 @@ impl ConnectArgs {
             .options(|options| options.timeout(self.timeout).connect_timeout(self.timeout));
         if let Some(label) = &self.service {
             builder = builder.service(label);
+        }
+        if let Some(tls) = self.tls.build()? {
+            builder = builder.options(|options| options.tls(tls));
         }
         if let Some(sasl) = self.sasl.login()? {
             builder = builder.sasl(sasl);

@@ -3,6 +3,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use tideweir::Server;
+use tideweir::net::tls::ServerTls;
 use tideweir_thrift::{Multiplexed, RequireSasl};
 
 use crate::command::{Finished, file, finish, run, tideweir};
@@ -146,4 +147,36 @@ fn a_password_comes_from_the_environment_or_a_file() {
     call(&server, &["count", "--user", "ada"]).complained(2, "TIDEWEIR_PASSWORD");
     let refused = with("hunter2");
     assert!(refused.status == 1 && !refused.stderr.contains("hunter2"), "{refused:?}");
+}
+
+#[test]
+fn a_batch_can_name_a_method_on_each_line() {
+    let input = r#"{"method": "note"}
+        {"method": "Shop.echo", "arguments": {"items": []}}
+        {"method": "cuont"}
+        {"items": []}
+        {"method": "count"}"#;
+    let batch = finish(&mut command(&shop(), &["-"]), input);
+    assert!(batch.stdout.starts_with("null\n[]\n") && batch.stdout.ends_with("}\n2\n"), "{batch:?}");
+    batch.complained(1, "line 3: there is no method \"cuont\"; did you mean `count`?");
+    batch.complained(1, "line 4: expected {\"method\"");
+}
+
+#[test]
+fn tls_verifies_both_ends() {
+    let [server, client] = ["server", "client"].map(|name| {
+        let made = rcgen::generate_simple_self_signed([format!("{name}.test")]).unwrap();
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        (file(&format!("{name}.crt"), &certificate), file(&format!("{name}.key"), &key))
+    });
+    let tls = ServerTls::builder(&server.0, &server.1).require_clients(&client.0).build().unwrap();
+    let shop = serve(Server::new(Shop::new()).tls(tls));
+    let (identity, trust) = (["count", "--tls-cert", &client.0, "--tls-key", &client.1], ["--tls-ca", &server.0]);
+
+    call(&shop, &[&identity[..], &trust, &["--tls-server-name", "server.test"]].concat()).printed(0, "0");
+    call(&shop, &[&identity[..], &["--tls-insecure"]].concat()).printed(0, "1");
+    call(&shop, &[&identity[..], &trust].concat()).complained(1, "certificate");
+    call(&shop, &identity).complained(1, "");
+    call(&shop, &["count", "--tls-insecure"]).complained(1, "");
+    call(&shop, &["count"]).complained(1, "--tls");
 }
