@@ -22,6 +22,7 @@ pub use message::WireError;
 pub use protocol::{Decode, DecodeError, Encode, Protocol};
 pub use server::{Method, Methods, Multiplexed, Request, RequireSasl, Response, SaslUser, ServerCodec, Tag};
 pub use tideweir::Context;
+pub use tideweir_http::Url;
 pub use transport::Transport;
 pub use types::{ByteStr, Bytes, Map, OrderedFloat, Set, Str, UnknownFields, Uuid};
 

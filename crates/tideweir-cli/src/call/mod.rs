@@ -16,7 +16,7 @@ use tideweir_thrift::{Client, ClientBuilder, ClientError, Reply};
 
 use self::output::{Output, Verdict};
 use self::request::{Encoder, Request};
-use crate::connect::{ConnectArgs, explain};
+use crate::connect::{ConnectArgs, Destination, explain};
 use crate::idl::IdlArgs;
 use crate::{arguments, daemon};
 
@@ -37,9 +37,9 @@ Exit status: 0 if every call returned, 1 on an exception or failure, 2 if the re
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The server: `host:port` or `unix:/path`
+    /// The server: `host:port`, `unix:/path` or `http://host:port/path`
     #[arg(value_name = "ADDR")]
-    endpoint: Endpoint,
+    destination: Destination,
 
     /// `method` or `Service.method`; with `-`, each line is {"method": NAME, "arguments": {...}}
     method: String,
@@ -74,8 +74,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None | Some("-" | "@-") => None,
         Some(argument) => Some(encoder.encode(&arguments::inline_or_file(argument)?)?),
     };
-    let target =
-        Target { builder: args.connect.builder()?, endpoint: args.endpoint, options: args.connect.call_options() };
+    let target = Target {
+        builder: args.connect.builder(Some(&args.destination))?,
+        endpoint: args.destination.endpoint,
+        options: args.connect.call_options(),
+    };
     daemon::run(async {
         if let Some(request) = request {
             return once(&target, request, args.show_headers).await;

@@ -1,5 +1,6 @@
 //! The flags of commands that connect to a Thrift server.
 
+mod destination;
 mod sasl;
 mod tls;
 
@@ -9,6 +10,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tideweir::client::CallOptions;
 use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
 
+pub use self::destination::Destination;
 use self::sasl::SaslArgs;
 use self::tls::TlsArgs;
 use crate::terminal::{misuse, printable};
@@ -16,9 +18,13 @@ use crate::terminal::{misuse, printable};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectArgs {
-    /// How the server delimits messages [default: framed, or sasl with a login]
+    /// How the server delimits messages [default: framed; sasl with a login, http with a URL or --path]
     #[arg(short, long, value_parser = transports(), ignore_case = true)]
     transport: Option<Transport>,
+
+    /// The path to post to, on the http transport [default: the URL's, or /]
+    #[arg(long)]
+    path: Option<String>,
 
     /// How the server encodes values
     #[arg(short, long, default_value_t, value_parser = protocols())]
@@ -52,14 +58,23 @@ pub struct ConnectArgs {
 }
 
 impl ConnectArgs {
-    /// A client's settings. It may ask for a password, so call it once.
-    pub fn builder(&self) -> anyhow::Result<ClientBuilder> {
-        let transport =
-            self.transport.unwrap_or(if self.sasl.is_given() { Transport::Sasl } else { Transport::Framed });
+    /// A client's settings, with those of the destination if there is only one. It may ask for a password.
+    pub fn builder(&self, destination: Option<&Destination>) -> anyhow::Result<ClientBuilder> {
+        let url = destination.and_then(|destination| destination.url.clone());
+        let transport = match self.transport {
+            Some(transport) => transport,
+            None if url.is_some() || self.path.is_some() => Transport::Http,
+            None if self.sasl.is_given() => Transport::Sasl,
+            None => Transport::Framed,
+        };
+        let is_http = transport == Transport::Http;
         for (given, flag, works, needs) in [
-            (!self.headers.is_empty(), "--header", transport.has_headers(), "header or ttheader"),
+            (!self.headers.is_empty(), "--header", transport.has_headers(), "header, ttheader or http"),
+            (url.is_some(), "a URL", is_http, "http"),
+            (self.path.is_some(), "--path", is_http, "http"),
+            (self.sasl.is_kerberos(), "--kerberos", transport == Transport::Sasl, "sasl"),
             (self.zlib, "--zlib", transport == Transport::Header, "header"),
-            (self.sasl.is_given(), "a login", transport == Transport::Sasl, "sasl"),
+            (self.sasl.is_given(), "a login", transport == Transport::Sasl || is_http, "sasl or http"),
         ] {
             if given && !works {
                 return Err(misuse(format!("{flag} needs --transport {needs}, not {transport}")));
@@ -77,7 +92,15 @@ impl ConnectArgs {
         if let Some(tls) = self.tls.build()? {
             builder = builder.options(|options| options.tls(tls));
         }
-        if let Some(sasl) = self.sasl.login()? {
+        if let Some(url) = url {
+            builder = builder.http(|http| http.url(url));
+        }
+        if let Some(path) = &self.path {
+            builder = builder.http(|http| http.path(path));
+        }
+        if is_http && let Some((user, password)) = self.sasl.credentials()? {
+            builder = builder.http(|http| http.basic_auth(user, &password));
+        } else if let Some(sasl) = self.sasl.login()? {
             builder = builder.sasl(sasl);
         }
         Ok(builder)
@@ -108,6 +131,7 @@ fn transports() -> impl TypedValueParser<Value = Transport> {
         PossibleValue::new("header").help("Apache's THeader"),
         PossibleValue::new("ttheader").help("Kitex and Volo"),
         PossibleValue::new("sasl").help("HiveServer2, and anything behind Kerberos"),
+        PossibleValue::new("http").help("A POST for each call; ADDR may be a URL"),
     ];
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Transport>())
 }

@@ -14,7 +14,7 @@ const PASSWORD_VARIABLE: &str = "TIDEWEIR_PASSWORD";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Login")]
 pub struct SaslArgs {
-    /// Log in with SASL PLAIN. The password comes from --password-file, $TIDEWEIR_PASSWORD or a prompt
+    /// Log in with SASL PLAIN, or HTTP Basic. The password comes from --password-file, $TIDEWEIR_PASSWORD or a prompt
     #[arg(short, long, value_name = "NAME")]
     user: Option<String>,
 
@@ -30,6 +30,14 @@ pub struct SaslArgs {
 impl SaslArgs {
     pub fn is_given(&self) -> bool {
         self.user.is_some() || self.kerberos.is_some()
+    }
+
+    pub fn is_kerberos(&self) -> bool {
+        self.kerberos.is_some()
+    }
+
+    pub fn credentials(&self) -> anyhow::Result<Option<(&str, String)>> {
+        self.user.as_deref().map(|user| Ok((user, self.password(user)?))).transpose()
     }
 
     pub fn login(&self) -> anyhow::Result<Option<Sasl>> {

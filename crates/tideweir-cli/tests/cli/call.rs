@@ -26,12 +26,20 @@ fn call(server: &Serving, args: &[&str]) -> Finished {
 #[test]
 fn every_transport_and_protocol_returns_json() {
     let (server, json) = (shop(), format!(r#"{{"items":{ITEMS}}}"#));
-    for transport in ["framed", "buffered", "header", "ttheader"] {
+    for transport in ["framed", "buffered", "header", "ttheader", "http"] {
         for protocol in ["binary", "compact"] {
             call(&server, &["echo", &json, "--transport", transport, "--protocol", protocol]).printed(0, ITEMS);
         }
     }
     call(&server, &["echo", &json, "--protocol", "json"]).printed(0, ITEMS);
+}
+
+#[test]
+fn a_url_selects_http() {
+    let server = shop();
+    let url = format!("http://{}/shop", server.address);
+    run(&["call", "--idl", IDL, &url, "count", "{}"]).printed(0, "0");
+    run(&["call", "--idl", IDL, &url, "count", "{}", "--transport", "framed"]).complained(2, "needs --transport http");
 }
 
 #[test]

@@ -26,6 +26,7 @@ pub struct ClientCodec {
     sent: VecDeque<Sent>,
     search: HeadSearch,
     arriving: Option<Box<response::Head>>,
+    speaks_http: bool,
 }
 
 /// What the connections of one client share.
@@ -51,7 +52,8 @@ struct Sent {
 impl ClientCodec {
     pub(super) fn with_settings(settings: Arc<Settings>, endpoint: &Endpoint) -> Self {
         let host = settings.headers.get(HOST).or(settings.host.as_ref()).cloned().unwrap_or_else(|| host_of(endpoint));
-        Self { settings, host, sent: VecDeque::with_capacity(1), search: HeadSearch::default(), arriving: None }
+        let (search, arriving, speaks_http) = Default::default();
+        Self { settings, host, sent: VecDeque::with_capacity(1), search, arriving, speaks_http }
     }
 
     /// For a protocol that rides on HTTP: writes the head of a POST to the client's path. `len` bytes must follow.
@@ -94,7 +96,7 @@ impl ClientCodec {
             let Some(head) = response::parse(bytes, sent.is_some_and(|sent| sent.is_head))? else { break };
             let sent = sent.ok_or(Violation::bad("a response came that answers no request"))?;
             input.skip(head.len);
-            self.search = HeadSearch::default();
+            (self.search, self.speaks_http) = (HeadSearch::default(), true);
             if !head.response.status().is_informational() {
                 if let Some((jar, scope)) = self.settings.cookies.as_ref().zip(sent.cookies.as_ref()) {
                     jar.lock().store(head.response.headers(), scope, SystemTime::now());
@@ -206,7 +208,7 @@ impl codec::ClientCodec for ClientCodec {
 
     fn diagnose(&self, symptom: Symptom, input: &[u8]) -> Option<String> {
         let hint = match (symptom, input) {
-            _ if self.arriving.is_some() || input.starts_with(b"HTTP/") => return None,
+            _ if self.speaks_http || input.starts_with(b"HTTP/") => return None,
             (_, [0x15 | 0x16, ..]) => "the server expects TLS: use an https:// URL",
             (Symptom::Silent, _) => return None,
             _ if self.settings.is_secure => "the server may not speak HTTP/1.1",

@@ -27,7 +27,12 @@ pub struct ServerCodec {
 impl ServerCodec {
     /// The codec for a new connection.
     pub fn new(connection: &Connection) -> Self {
-        Self { requests: Requests::new(connection.max_message_size()), paths: &[] }
+        Self::with_max_message_size(connection.max_message_size())
+    }
+
+    /// A codec that takes bodies of up to `bytes`, which should not be more than the server's own limit.
+    pub fn with_max_message_size(bytes: usize) -> Self {
+        Self { requests: Requests::new(bytes), paths: &[] }
     }
 
     /// Makes a request for one of `paths` a call to the [method](Service::methods) at the same position.

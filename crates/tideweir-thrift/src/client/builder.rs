@@ -6,9 +6,10 @@ use std::time::Duration;
 use tideweir::client::{Connector, Endpoint, Error, IntoBackends, Options};
 use tideweir::codec::ProtocolError;
 
+use super::http::{self, Carriers};
 use super::{Client, ClientCodec, Sasl};
 use crate::transport::Reader;
-use crate::{Protocol, Str, Transport};
+use crate::{Protocol, Str, Transport, Url};
 
 type Hook = dyn Fn(Client) -> Pin<Box<dyn Future<Output = Result<(), ProtocolError>> + Send>> + Send + Sync;
 
@@ -29,6 +30,7 @@ pub struct ClientBuilder {
     protocol: Protocol,
     service: Option<Str>,
     sasl: Option<Sasl>,
+    http: tideweir_http::ClientBuilder,
     zlib: bool,
     max_message_size: usize,
     options: Options,
@@ -42,6 +44,7 @@ impl Default for ClientBuilder {
             protocol: Protocol::default(),
             service: None,
             sasl: None,
+            http: http::defaults(),
             zlib: false,
             max_message_size: 100 << 20,
             options: Options::default(),
@@ -66,9 +69,22 @@ impl ClientBuilder {
         Self { service: Some(label.into()), ..self }
     }
 
-    /// Authenticates each connection. This selects the SASL transport, whatever [`transport`](Self::transport) says.
+    /// Authenticates each connection. This selects the SASL transport; with HTTP it is an error.
     pub fn sasl(self, sasl: impl Into<Sasl>) -> Self {
         Self { sasl: Some(sasl.into()), ..self }
+    }
+
+    /// Selects the HTTP transport, and changes its settings: the URL or path, credentials, other headers and cookies.
+    ///
+    /// ```
+    /// # use tideweir_thrift::Client;
+    /// let hive = Client::builder().http(|http| http.basic_auth("ada", "secret")).build("http://hive:10001/cliservice")?;
+    /// # Ok::<(), tideweir::client::Error>(())
+    /// ```
+    ///
+    /// The options and the size limit are those of this builder.
+    pub fn http(self, change: impl FnOnce(tideweir_http::ClientBuilder) -> tideweir_http::ClientBuilder) -> Self {
+        Self { transport: Transport::Http, http: change(self.http), ..self }
     }
 
     /// Compresses calls, if the transport is [`Transport::Header`]. Compressed replies are always understood.
@@ -100,27 +116,59 @@ impl ClientBuilder {
     }
 
     /// A client with a pool of connections to `backends`, which it opens when they are first needed.
+    ///
+    /// An `http://` or `https://` URL in their place selects the HTTP transport.
     pub fn build(&self, backends: impl IntoBackends) -> Result<Client, Error> {
-        Ok(self.wrap(self.connector().client(backends)?))
+        if let Some(text) = backends.as_text().filter(|text| Url::is_meant(text)) {
+            let url: Url = text.parse().map_err(Error::invalid)?;
+            return self.clone().http(|http| http.url(url.clone())).build(url.address());
+        }
+        Ok(self.wrap(self.checked_connector()?.client(backends)?))
     }
 
     /// A client with one connection, opened now. It neither retries nor reconnects.
     pub async fn connect(&self, endpoint: &Endpoint) -> Result<Client, Error> {
-        Ok(self.wrap(self.connector().connect(endpoint).await?.into()))
+        Ok(self.wrap(self.checked_connector()?.connect(endpoint).await?.into()))
     }
 
     /// What makes the engine's clients and connections, which send [`Call`](crate::Call)s as they are.
     pub fn connector(&self) -> Connector<ClientCodec> {
+        self.connector_over(self.carriers())
+    }
+
+    /// The codec for a new connection to `endpoint`.
+    pub fn codec(&self, endpoint: &Endpoint) -> ClientCodec {
+        self.codec_over(self.carriers().1.as_ref(), endpoint)
+    }
+
+    fn checked_connector(&self) -> Result<Connector<ClientCodec>, Error> {
+        let (options, carriers) = self.carriers();
+        carriers.iter().try_for_each(Carriers::check)?;
+        Ok(self.connector_over((options, carriers)))
+    }
+
+    /// What one client's connections share if they use HTTP, and the options that go with that.
+    fn carriers(&self) -> (Options, Option<Carriers>) {
+        let mut options = self.options.clone();
+        let settings = (self.transport == Transport::Http).then(|| match self.sasl {
+            Some(_) => Err(Error::invalid("HTTP has no SASL: log in with `basic_auth` or a header")),
+            None => Ok(self.http.clone().max_message_size(self.max_message_size)),
+        });
+        let carriers = settings.map(|settings| Carriers::new(settings, &mut options));
+        (options, carriers)
+    }
+
+    fn connector_over(&self, (options, carriers): (Options, Option<Carriers>)) -> Connector<ClientCodec> {
         let settings = self.clone();
-        let connector = Connector::new(self.options.clone(), move |endpoint| settings.codec(endpoint));
+        let connector = Connector::new(options, move |endpoint| settings.codec_over(carriers.as_ref(), endpoint));
         let Some(hook) = self.hook.clone() else { return connector };
         let settings = self.clone();
         connector.on_connect(move |client| hook(settings.wrap(client)))
     }
 
-    /// The codec for a new connection to `endpoint`.
-    pub fn codec(&self, endpoint: &Endpoint) -> ClientCodec {
-        let sasl = self.sasl.clone().or_else(|| (self.transport == Transport::Sasl).then(Sasl::default));
+    fn codec_over(&self, carriers: Option<&Carriers>, endpoint: &Endpoint) -> ClientCodec {
+        let sasl = self.sasl.clone().filter(|_| carriers.is_none());
+        let sasl = sasl.or_else(|| (self.transport == Transport::Sasl).then(Sasl::default));
         let transport = if sasl.is_some() { Transport::Sasl } else { self.transport };
         ClientCodec {
             transport,
@@ -129,6 +177,7 @@ impl ClientBuilder {
             reader: Reader::new(self.max_message_size),
             exchange: sasl.map(|sasl| Box::new(sasl.exchange(endpoint))),
             layer: None,
+            http: carriers.map(|carriers| carriers.carrier(endpoint)),
             confirmed: false,
         }
     }

@@ -2,6 +2,7 @@ use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::{self, Content, Envelope, Failure, Handshake, ProtocolError, Received, Reuse, Symptom};
 
 use super::hint::hint;
+use super::http::Carrier;
 use super::sasl::{Exchange, Layer};
 use super::{Call, Reply};
 use crate::message::{Head, Kind, MAX_NAME, NotRun, Outgoing};
@@ -21,7 +22,8 @@ pub struct ClientCodec {
     pub(super) exchange: Option<Box<Exchange>>,
     /// Set if SASL agreed to sign or encrypt.
     pub(super) layer: Option<Box<Layer>>,
-    /// The server is known to use our transport.
+    pub(super) http: Option<Box<Carrier>>,
+    /// The server is known to use our transport. HTTP never sets it, and so keeps off the common path.
     pub(super) confirmed: bool,
 }
 
@@ -54,6 +56,9 @@ impl codec::ClientCodec for ClientCodec {
         if let Some(layer) = &mut self.layer {
             return layer.write(&message, out);
         }
+        if let Some(http) = &mut self.http {
+            return http.write(&message, call, out);
+        }
         let style = Style { id, any_order: true, zlib: self.zlib, framed: transport == Transport::TtHeader };
         let timeout = call.timeout.filter(|_| !call.oneway);
         Ok(transport.write(&message, &Meta { style, timeout, headers: call.headers, service }, out)?)
@@ -62,6 +67,9 @@ impl codec::ClientCodec for ClientCodec {
     #[inline]
     fn decode(&mut self, input: &mut ReadBuf) -> Received<Self> {
         if !self.confirmed {
+            if let Some(http) = &mut self.http {
+                return http.read(input, false);
+            }
             match Transport::detect(input)? {
                 None => return Ok(None),
                 Some(found) if found == self.transport => self.confirmed = true,
@@ -89,7 +97,22 @@ impl codec::ClientCodec for ClientCodec {
         Ok(Some(reply))
     }
 
+    fn decode_eof(&mut self, input: &mut ReadBuf) -> Received<Self> {
+        self.http.as_mut().map_or(Ok(None), |http| http.read(input, true))
+    }
+
+    fn pipelines(&self) -> bool {
+        self.http.as_ref().is_none_or(|http| http.pipelines())
+    }
+
+    fn answers_oneway(&self) -> bool {
+        self.http.is_some()
+    }
+
     fn diagnose(&self, symptom: Symptom, input: &[u8]) -> Option<String> {
+        if let Some(http) = &self.http {
+            return http.diagnose(symptom, input);
+        }
         let understood = self.confirmed || self.exchange.as_ref().is_some_and(|exchange| exchange.is_past_doubt());
         if understood { None } else { hint(self.transport, self.protocol, symptom, input) }
     }
@@ -100,7 +123,7 @@ fn check_unusual(transport: Transport, call: &Call) -> Result<(), ProtocolError>
     if call.name.len() > MAX_NAME {
         return Err(format!("a method name of {} bytes is over the limit of {MAX_NAME}", call.name.len()).into());
     }
-    if transport.has_headers() {
+    if matches!(transport, Transport::Header | Transport::TtHeader) {
         return Err(format!("the {transport} transport cannot carry JSON: set `protocol` to binary or compact").into());
     }
     if call.name.contains(|c: char| c.is_control() || c == '"' || c == '\\') {

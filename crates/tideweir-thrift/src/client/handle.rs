@@ -72,7 +72,7 @@ impl Client {
         }
     }
 
-    /// Sends a `oneway` call, and returns once it has been written.
+    /// Sends a `oneway` call, and returns once it has been written or, over HTTP, acknowledged.
     pub async fn oneway(&self, method: impl Into<Str>, arguments: WriteBuf) -> Result<(), ClientError> {
         self.oneway_with(method, arguments, &DEFAULTS).await
     }

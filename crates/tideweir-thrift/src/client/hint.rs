@@ -10,7 +10,6 @@ pub(super) fn hint(transport: Transport, protocol: Protocol, symptom: Symptom, i
         Ok(Some(found)) if found == transport => return None,
         Ok(Some(found)) => return Some(format!("the server uses the {found} transport: set `transport` to {found}")),
         Err(WireError::Foreign("TLS")) => return Some("the server expects TLS: set `tls`".to_owned()),
-        Err(WireError::Foreign("HTTP")) => return Some("the server speaks HTTP: set `transport` to http".to_owned()),
         Err(_) => return Some("this is probably not a Thrift server: check the address".to_owned()),
         Ok(None) => {}
     }

@@ -5,6 +5,7 @@ mod codec;
 mod error;
 mod handle;
 mod hint;
+mod http;
 mod message;
 mod sasl;
 

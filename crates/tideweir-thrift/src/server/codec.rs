@@ -41,34 +41,54 @@ use crate::{ApplicationException, ExceptionKind, Transport, WireError};
 /// ```
 pub struct ServerCodec {
     pub(super) methods: Methods,
-    /// Set until the client has authenticated, on a server that requires it.
-    pub(super) gate: Option<Box<Gate>>,
+    pub(super) detour: Option<Box<Detour>>,
     reader: Reader,
-    last_method: u32,
+    pub(super) last_method: u32,
     /// How much is still to come of a frame that was refused for its size.
     unwanted: u32,
-    /// Unset until the connection's first bytes tell it.
+    /// Unset until the connection's first bytes tell it, and while it is on a detour.
     transport: Option<Transport>,
+}
+
+/// What takes a connection off the common path.
+pub(super) enum Detour {
+    /// The server requires SASL, and the client has not yet authenticated.
+    Gate(Gate),
+    Http(tideweir_http::ServerCodec),
 }
 
 impl ServerCodec {
     /// The codec for a new connection to a service with these methods.
     pub fn new(methods: &Methods, connection: &Connection) -> Self {
         let reader = Reader::new(connection.max_message_size());
-        Self { methods: methods.clone(), gate: None, reader, last_method: UNLISTED, unwanted: 0, transport: None }
+        Self { methods: methods.clone(), detour: None, reader, last_method: UNLISTED, unwanted: 0, transport: None }
     }
 
     /// Settles the transport, and returns it once calls may follow.
     #[cold]
     fn open(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Result<Option<Transport>, ProtocolError> {
-        if !self.gate.as_ref().is_some_and(|gate| gate.has_begun()) {
-            match (Transport::detect(input)?, &self.gate) {
+        let gate = match self.detour.as_deref_mut() {
+            Some(Detour::Http(_)) => return Ok(Some(Transport::Http)),
+            Some(Detour::Gate(gate)) => Some(gate),
+            None => None,
+        };
+        if !gate.as_ref().is_some_and(|gate| gate.has_begun()) {
+            match (Transport::detect(input)?, &gate) {
                 // A length that is too large needs no more bytes to be refused.
                 (None, _) => return Ok(self.reader.frame_end(input).map(|_| None)?),
                 (Some(Transport::Sasl), Some(_)) => {}
                 (Some(Transport::Sasl), None) => {
                     sasl::write(Status::Bad, b"this server does not use SASL", out);
                     return Err("the client uses SASL, and this server does not".into());
+                }
+                (Some(Transport::Http), None) => {
+                    let codec = tideweir_http::ServerCodec::with_max_message_size(self.reader.limit());
+                    self.detour = Some(Box::new(Detour::Http(codec)));
+                    return Ok(Some(Transport::Http));
+                }
+                (Some(Transport::Http), Some(_)) => {
+                    let status = tideweir_http::StatusCode::FORBIDDEN;
+                    return Err(super::http::reject(Default::default(), status, "this server requires SASL", out));
                 }
                 (Some(transport), None) => self.transport = Some(transport),
                 (Some(transport), Some(_)) => {
@@ -79,10 +99,10 @@ impl ServerCodec {
                 }
             }
         }
-        if let Some(gate) = &mut self.gate
+        if let Some(gate) = gate
             && gate.negotiate(input, out)?
         {
-            (self.gate, self.transport) = (None, Some(Transport::Sasl));
+            (self.detour, self.transport) = (None, Some(Transport::Sasl));
         }
         Ok(self.transport)
     }
@@ -142,6 +162,7 @@ impl codec::ServerCodec for ServerCodec {
         let transport = match self.transport {
             Some(transport) => transport,
             None => match self.open(input, out)? {
+                Some(Transport::Http) => return self.decode_http(input, out),
                 Some(transport) => transport,
                 None => return Ok(None),
             },
@@ -177,7 +198,8 @@ impl codec::ServerCodec for ServerCodec {
         request.oneway |= kind == Kind::Oneway;
         let (method, oneway) = (request.method(), request.oneway);
         let expansion = if style.zlib { request.arguments.len() } else { 0 };
-        let mut call = Call::new(request, Tag { name: reply_name, id, style, protocol, transport });
+        let mut call =
+            Call::new(request, Tag { name: reply_name, id, style, protocol, transport, envelope: Default::default() });
         (call.method, call.oneway, call.expansion) = (method, oneway, expansion);
         (call.timeout, call.headers) = (timeout, headers);
         // A blocking client's next call must see what its oneway call did, as it would on Apache's servers.
@@ -200,6 +222,7 @@ impl codec::ServerCodec for ServerCodec {
 
     fn encode_failure(&mut self, tag: Tag, failure: Failure, out: &mut WriteBuf) -> Result<(), ProtocolError> {
         match failure {
+            Failure::Overloaded if tag.transport == Transport::Http => tag.refuse_http(&NotRun(true), out),
             Failure::Overloaded => tag.fail(&NotRun(true), out),
             other => tag.fail(&ApplicationException::new(ExceptionKind::INTERNAL_ERROR, other.to_string()), out),
         }

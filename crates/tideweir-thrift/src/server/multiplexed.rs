@@ -55,7 +55,10 @@ impl Multiplexed {
         let taken = self.services.iter().any(|(other, _)| other.as_deref() == label);
         assert!(!taken, "there are two services for {}", label.unwrap_or("calls with no label"));
         let codec = service.codec(&Connection::detached());
-        assert!(codec.gate.is_none(), "SASL covers a whole connection: put RequireSasl around Multiplexed, not in it");
+        assert!(
+            codec.detour.is_none(),
+            "SASL covers a whole connection: put RequireSasl around Multiplexed, not in it"
+        );
 
         let added = codec.methods.all().iter().map(|method| match label {
             Some(label) => Method { name: format_compact!("{label}:{}", method.name), ..method.clone() },

@@ -4,6 +4,7 @@ use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::ProtocolError;
 use tideweir::{Connection, Context, Service};
 
+use super::codec::Detour;
 use super::{Request, Response, ServerCodec};
 use crate::transport::sasl::{self, Status};
 
@@ -41,7 +42,8 @@ impl<S: Service<Codec = ServerCodec>> Service for RequireSasl<S> {
 
     fn codec(&self, connection: &Connection) -> ServerCodec {
         let mut codec = self.service.codec(connection);
-        codec.gate = Some(Box::new(Gate { verify: self.verify.clone(), connection: connection.clone(), begun: false }));
+        let gate = Gate { verify: self.verify.clone(), connection: connection.clone(), begun: false };
+        codec.detour = Some(Box::new(Detour::Gate(gate)));
         codec
     }
 

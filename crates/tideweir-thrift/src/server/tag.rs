@@ -16,6 +16,7 @@ pub struct Tag {
     pub(super) style: Style,
     pub(super) protocol: Protocol,
     pub(super) transport: Transport,
+    pub(super) envelope: tideweir_http::Tag,
 }
 
 impl Tag {
@@ -25,7 +26,7 @@ impl Tag {
         match Reader::salvage(transport, input) {
             (Some(Head { protocol, name, id, .. }), style) => {
                 let name = Method::unlisted(&String::from_utf8_lossy(name)).reply_name;
-                Some(Self { name, id, style, protocol, transport })
+                Some(Self { name, id, style, protocol, transport, envelope: Default::default() })
             }
             (None, style) if transport.has_headers() => Some(Self {
                 name: CompactString::default(),
@@ -33,6 +34,7 @@ impl Tag {
                 style,
                 protocol: Protocol::Binary,
                 transport,
+                envelope: Default::default(),
             }),
             (None, _) => None,
         }
@@ -46,6 +48,10 @@ impl Tag {
         headers: &Headers,
         out: &mut WriteBuf,
     ) -> Result<(), Unsendable> {
+        if self.transport == Transport::Http {
+            let message = Outgoing { protocol: self.protocol, kind, name: &self.name, id: self.id, body };
+            return self.write_http(tideweir_http::StatusCode::OK, &message, headers, out);
+        }
         // Apache's C++ client cannot inflate a large reply.
         let meta = Meta { style: Style { zlib: false, ..self.style }, timeout: None, headers, service: None };
         self.transport.write(

@@ -1,9 +1,10 @@
 use super::Transport;
 use crate::WireError;
 
-/// Protocols that open with text, by their first four bytes.
-const TEXTS: [(&[&[u8; 4]], &str); 4] = [
-    (&[b"GET ", b"POST", b"PUT ", b"HEAD", b"OPTI", b"DELE", b"PATC", b"CONN", b"TRAC", b"HTTP"], "HTTP"),
+const HTTP: [&[u8; 4]; 10] = [b"GET ", b"POST", b"PUT ", b"HEAD", b"OPTI", b"DELE", b"PATC", b"CONN", b"TRAC", b"HTTP"];
+
+/// Other protocols that open with text, by their first four bytes.
+const TEXTS: [(&[&[u8; 4]], &str); 3] = [
     (&[b"PRI "], "HTTP/2 or gRPC"),
     (&[b"SSH-"], "SSH"),
     (&[b"PROX", b"\r\n\r\n"], "the PROXY protocol of a load balancer"),
@@ -28,6 +29,7 @@ impl Transport {
             [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => return Err(WireError::Foreign("Thrift's zlib transport")),
             [b'*', b'1'..=b'9', b'\r', ..] => return Err(WireError::Foreign("Redis's protocol")),
             [0x80..=0xff, _, ..] => return Err(unrecognised()),
+            [a, b, c, d, ..] if HTTP.contains(&&[a, b, c, d]) => Self::Http,
             [a, b, c, d, ..]
                 if [a, b, c, d].iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) =>
             {

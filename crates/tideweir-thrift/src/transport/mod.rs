@@ -2,6 +2,7 @@
 
 mod detect;
 pub(crate) mod header;
+pub(crate) mod http;
 mod reader;
 pub(crate) mod sasl;
 
@@ -29,21 +30,24 @@ pub enum Transport {
     TtHeader,
     /// Frames, after a SASL exchange that authenticates the client.
     Sasl,
+    /// Each call is an HTTP POST, and its reply the response.
+    Http,
 }
 
 impl Transport {
-    const NAMES: [(Self, &str); 5] = [
+    const NAMES: [(Self, &str); 6] = [
         (Self::Framed, "framed"),
         (Self::Buffered, "buffered"),
         (Self::Header, "header"),
         (Self::TtHeader, "ttheader"),
         (Self::Sasl, "sasl"),
+        (Self::Http, "http"),
     ];
 
-    /// Whether it has room for headers and a deadline.
+    /// Whether it has room for headers.
     #[inline]
     pub fn has_headers(self) -> bool {
-        matches!(self, Self::Header | Self::TtHeader)
+        matches!(self, Self::Header | Self::TtHeader | Self::Http)
     }
 
     /// Writes a message, with `meta` if there is room for it. Nothing is written if it is too large for a frame.
@@ -55,7 +59,7 @@ impl Transport {
         out: &mut WriteBuf,
     ) -> Result<(), Unsendable> {
         match self {
-            Self::Buffered => {}
+            Self::Buffered | Self::Http => {}
             Self::Framed | Self::Sasl => out.put(&frame_len(message.len())?),
             Self::Header => return header::write::<header::THeader>(message, meta, out),
             Self::TtHeader => return header::write::<header::TtHeader>(message, meta, out),
@@ -77,7 +81,7 @@ impl FromStr for Transport {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = if text.eq_ignore_ascii_case("unframed") { "buffered" } else { text };
         let named = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-        named.map(|(transport, _)| *transport).ok_or("expected framed, buffered, header, ttheader or sasl")
+        named.map(|(transport, _)| *transport).ok_or("expected framed, buffered, header, ttheader, sasl or http")
     }
 }
 
@@ -88,6 +92,8 @@ pub(crate) enum Unsendable {
     Message(usize),
     #[error("headers of {0} bytes are over the limit of {limit} bytes", limit = header::MAX_HEADER)]
     Headers(usize),
+    #[error("the name or value of the header \"{0}\" has a character that HTTP does not allow")]
+    Field(String),
 }
 
 /// Longer frames would begin like text, and other libraries refuse them.

@@ -100,7 +100,9 @@ impl Reader {
     #[cold]
     fn overlong(&self, input: &[u8], len: u32) -> WireError {
         match Transport::detect(input) {
-            Ok(Some(other @ (Transport::Buffered | Transport::Sasl))) => WireError::OtherTransport(other),
+            Ok(Some(other @ (Transport::Buffered | Transport::Sasl | Transport::Http))) => {
+                WireError::OtherTransport(other)
+            }
             Ok(_) => WireError::TooLarge { size: len.into(), exact: true, limit: self.limit() },
             Err(error) => error,
         }
@@ -167,7 +169,7 @@ impl Reader {
         }
         let frame = input.get(4..).unwrap_or_default();
         let (mut message, style) = match transport {
-            Transport::Buffered => (input, Style::default()),
+            Transport::Buffered | Transport::Http => (input, Style::default()),
             Transport::Framed | Transport::Sasl => (frame, Style::default()),
             Transport::Header => past_header::<THeader>(frame),
             Transport::TtHeader => past_header::<TtHeader>(frame),

@@ -7,7 +7,6 @@ use crate::support::*;
 fn other_protocols_are_named() {
     for (opening, name) in [
         (&b"\x16\x03\x01\x02\x00"[..], "this looks like TLS"),
-        (b"GET / HTTP/1.1\r\n", "this looks like HTTP"),
         (b"PRI * HTTP/2.0\r\n", "this looks like HTTP/2"),
         (b"SSH-2.0-OpenSSH", "this looks like SSH"),
         (b"*1\r\n$4\r\nPING\r\n", "this looks like Redis"),

@@ -3,6 +3,7 @@
 mod bad_input;
 mod client;
 mod headers;
+mod http;
 mod messages;
 mod multiplexed;
 mod sasl;
