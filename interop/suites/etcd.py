@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 
 Expect = Callable[[str], None]
 

@@ -8,7 +8,7 @@ use crate::{Protocol, Transport, WireError};
 pub(super) fn hint(transport: Transport, protocol: Protocol, symptom: Symptom, input: &[u8]) -> Option<String> {
     match Transport::detect(input) {
         Ok(Some(found)) if found == transport => return None,
-        Ok(Some(found)) => return Some(format!("the server uses the {found} transport: set `transport` to {found}")),
+        Ok(Some(found)) => return Some(format!("set `transport` to {found}")),
         Err(WireError::Foreign("TLS")) => return Some("the server expects TLS: set `tls`".to_owned()),
         Err(_) => return Some("this is probably not a Thrift server: check the address".to_owned()),
         Ok(None) => {}

@@ -130,6 +130,12 @@ impl Listen for &String {
     }
 }
 
+impl Listen for String {
+    fn listen(self) -> io::Result<Listener> {
+        self.as_str().listen()
+    }
+}
+
 fn bind_tcp(address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
