@@ -52,11 +52,10 @@ impl<R: Read> Records<R> {
             }
         }
         let first_line = self.line;
-        if self.spans_lines.is_none() && matches!(self.record[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-            return Err(io::Error::other("it is UTF-16; save it as UTF-8"));
+        if self.spans_lines.is_none() {
+            self.spans_lines = spans_lines(&self.record)?;
         }
-        let is_cut_short = || serde_json::from_slice::<IgnoredAny>(&self.record).is_err_and(|error| error.is_eof());
-        if *self.spans_lines.get_or_insert_with(is_cut_short) {
+        if self.spans_lines == Some(true) {
             let mut open = unclosed(&self.record);
             while open > 0 {
                 let start = self.record.len();
@@ -79,6 +78,18 @@ impl<R: Read> Records<R> {
         let room = MAX_SIZE + 1 - self.record.len();
         let read = self.reader.by_ref().take(room as u64).read_until(b'\n', &mut self.record)?;
         check_size(self.record.len()).map(|()| read)
+    }
+}
+
+/// Judges the input by an early line, unless that is no start of a record, such as a comment.
+fn spans_lines(line: &[u8]) -> io::Result<Option<bool>> {
+    match line.trim_ascii_start() {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(io::Error::other("it is UTF-16; save it as UTF-8")),
+        _ if line.windows(3).any(|bytes| bytes == b"}\r{") => {
+            Err(io::Error::other("its lines end in CR alone; save it with LF or CRLF"))
+        }
+        [b'{' | b'[', ..] => Ok(Some(serde_json::from_slice::<IgnoredAny>(line).is_err_and(|error| error.is_eof()))),
+        _ => Ok(None),
     }
 }
 

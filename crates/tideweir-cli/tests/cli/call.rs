@@ -67,6 +67,7 @@ fn mistakes_are_found_before_anything_is_sent() {
     call(&server, &["ehco"]).complained(2, "did you mean `echo`?");
     call(&server, &["echo", r#"{"items": [{"id": 1}, {"id": "x"}]}"#]).complained(2, "items[1].id: expected an i64");
     finish(&mut command(&server, &["echo"]), r#"{"itmes": []}"#).complained(2, "did you mean `items`?");
+    finish(&mut command(&server, &["count"]), "{}\r{}\r").complained(1, "CR alone");
     call(&server, &["count", "--header", "a:b"]).complained(2, "--transport header");
     call(&server, &["count"]).printed(0, "0");
 }

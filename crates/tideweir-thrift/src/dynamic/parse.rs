@@ -36,8 +36,16 @@ pub(super) fn parse(codec: Codec<'_>, json: &[u8]) -> Result<Value, Error> {
 }
 
 fn invalid(json: &[u8], error: &serde_json::Error) -> Error {
+    let line = json.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let hint = match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
+        _ if json.trim_ascii().is_empty() => return Error::new("the JSON is empty"),
+        rest if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => "; NaN and Infinity go in quotes",
+        [b'\'', ..] => "; strings take double quotes",
+        [b'/' | b'#', ..] => "; JSON has no comments",
+        _ => "",
+    };
     // A lone line may be any line of its file, so only the column is given.
-    let message = format!("invalid JSON: {error}");
+    let message = format!("invalid JSON: {error}{hint}");
     Error::new(if json.contains(&b'\n') { message } else { message.replace(" line 1 column ", " column ") })
 }
 

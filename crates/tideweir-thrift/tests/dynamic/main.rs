@@ -78,6 +78,7 @@ fn a_wrong_value_names_its_path() {
         (r#"{"byItem":[3]}"#, "byItem[0]: expected a [key, value] pair"),
         (r#"{"flag":true,"flag":false}"#, "flag: this field is given twice"),
         ("[1]", r#"expected an object such as {"flag": ..."#),
+        (r#"{"reals":[NaN]}"#, "invalid JSON: expected value at column 11; NaN and Infinity go in quotes"),
         ("{} {}", "invalid JSON: trailing characters at column 4"),
     ] {
         let error = through(Protocol::Binary, json).unwrap_err().to_string();
