@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::names::Space;
-use super::{Checker, duplicate};
+use super::{Checker, Tables, duplicate};
 use crate::diagnostics::Problem;
 use crate::syntax::{self, Name};
 use crate::{
@@ -70,14 +70,12 @@ impl Checker<'_> {
     pub(super) fn define_service(&mut self, id: ServiceId, base: Option<Name<'_>>, written: &[syntax::Method<'_>]) {
         let base = base.and_then(|name| self.base_service(id, name));
         self.distinct("method", written.iter().map(|method| method.name));
-        let schema = &self.tables.schema;
-        let ancestors = base.into_iter().flat_map(|base| schema.lineage(base)).map(|id| &schema[id]);
-        let inherited: HashMap<_, _> =
-            ancestors.flat_map(|service| service.methods.iter().map(|method| (&*method.name, &service.name))).collect();
         for Name { text, span } in written.iter().map(|method| method.name) {
-            if let Some(owner) = inherited.get(text) {
-                let problem = Problem::error(span, format!("method `{text}` is already inherited from `{owner}`"));
-                self.tables.diagnostics.add(self.source, problem);
+            let Tables { schema, methods, .. } = &*self.tables;
+            let mut ancestors = base.into_iter().flat_map(|base| schema.lineage(base));
+            if let Some(owner) = ancestors.find(|ancestor| methods[ancestor.index()].contains(text)) {
+                let message = format!("method `{text}` is already inherited from `{}`", schema[owner].name);
+                self.report(Problem::error(span, message));
             }
         }
         let methods = written.iter().map(|method| self.method(method)).collect();

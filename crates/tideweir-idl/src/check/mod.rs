@@ -7,7 +7,7 @@ mod names;
 mod typedefs;
 mod values;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use self::names::Scope;
 use self::typedefs::Extent;
@@ -33,6 +33,8 @@ pub(crate) struct Tables {
     variants: Vec<members::Variants>,
     /// By struct: the position of each field.
     positions: Vec<HashMap<String, usize>>,
+    /// By service: the names of its own methods.
+    methods: Vec<HashSet<String>>,
     /// The bytes of values copied from one constant into another.
     copied: usize,
 }
@@ -122,7 +124,8 @@ impl Checker<'_> {
                 let item = Constant { name, file, ty: Type::Bool, value: Value::Bool(false), doc };
                 Definition::Constant(ConstantId(push(&mut self.tables.schema.constants, item)))
             }
-            Body::Service(..) => {
+            Body::Service(_, methods) => {
+                self.tables.methods.push(methods.iter().map(|method| method.name.text.into()).collect());
                 let item = Service { name, file, extends: None, methods: Vec::new(), doc, annotations };
                 Definition::Service(ServiceId(push(&mut self.tables.schema.services, item)))
             }
