@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod client;
+#[cfg(feature = "dynamic")]
+mod dynamic;
 mod headers;
 mod http;
 mod messages;
