@@ -72,8 +72,8 @@ impl Checker<'_> {
         self.distinct("method", written.iter().map(|method| method.name));
         for Name { text, span } in written.iter().map(|method| method.name) {
             let Tables { schema, methods, .. } = &*self.tables;
-            let mut ancestors = base.into_iter().flat_map(|base| schema.lineage(base));
-            if let Some(owner) = ancestors.find(|ancestor| methods[ancestor.index()].contains(text)) {
+            let owner = base.and_then(|base| schema.lineage(base).find(|id| methods[id.index()].contains(text)));
+            if let Some(owner) = owner {
                 let message = format!("method `{text}` is already inherited from `{}`", schema[owner].name);
                 self.report(Problem::error(span, message));
             }
