@@ -17,6 +17,9 @@ use super::limit::Limit;
 use super::{Backends, Connection, Connector, DiscoveryError, Endpoint, Error, ErrorKind, Options, Stats};
 use crate::codec::ClientCodec;
 
+/// How many unreachable backends one call may meet.
+const MOST_DETOURS: u32 = 64;
+
 /// A changing set of backends, and the policy for trying a call on them.
 pub(super) struct Cluster<C: ClientCodec> {
     connector: Connector<C>,
@@ -71,7 +74,7 @@ impl<C: ClientCodec> Cluster<C> {
     /// Sends the call, and sends it again for as long as that is safe and allowed.
     #[inline]
     async fn attempt(self: &Arc<Self>, call: &Outgoing<'_, C>, mut limit: Limit, tried: &Tried) -> Exchange<C> {
-        let (mut retries, mut may_have_run) = (self.options().retries, false);
+        let (mut retries, mut detours, mut may_have_run) = (self.options().retries, 0, false);
         loop {
             let backend = self.pick(call.options.key, tried);
             let submitted = match backend.as_ref().and_then(|backend| backend.offer(call, limit)) {
@@ -87,7 +90,8 @@ impl<C: ClientCodec> Cluster<C> {
                     }
                 },
                 Err(error) => {
-                    let again = self.may_go_elsewhere(&error, tried);
+                    detours += 1;
+                    let again = detours <= MOST_DETOURS && self.may_go_elsewhere(&error, tried);
                     (error, again)
                 }
             };
@@ -109,7 +113,8 @@ impl<C: ClientCodec> Cluster<C> {
             Some(backend) => backend,
             None => self.once_discovered(limit, |balancer| balancer.pick(call.options.key, tried)).await?,
         };
-        backend.wait(call, limit).await
+        let has_choice = self.roster.lock().balancer.has_untried(tried);
+        backend.wait(call, limit, has_choice).await
     }
 
     /// Whether to send a call again after a connection had taken it.
@@ -133,13 +138,12 @@ impl<C: ClientCodec> Cluster<C> {
     }
 
     pub(super) async fn session(self: &Arc<Self>) -> Result<Connection<C>, Error> {
-        let (mut limit, tried) = (self.default_limit(), Tried::default());
+        let (mut limit, tried, mut detours) = (self.default_limit(), Tried::default(), 0);
         loop {
             let backend = self.once_discovered(&mut limit, |balancer| balancer.pick(None, &tried)).await?;
             let late = |_| Error::new(ErrorKind::TimedOut).at(&backend.endpoint).because("no session was opened");
             match timeout_at(limit.start(Instant::now()), backend.session()).await.map_err(late)? {
-                Err(error)
-                    if error.kind() != ErrorKind::TimedOut && self.roster.lock().balancer.has_untried(&tried) => {}
+                Err(_) if detours < MOST_DETOURS && self.roster.lock().balancer.has_untried(&tried) => detours += 1,
                 outcome => return outcome,
             }
         }

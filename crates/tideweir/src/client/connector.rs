@@ -1,11 +1,12 @@
 use std::fmt;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::cluster::Cluster;
 use super::limit::Limit;
@@ -14,6 +15,9 @@ use super::{Client, Connection, Endpoint, Error, ErrorKind, IntoBackends, Option
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::codec::{ClientCodec, Handshake, ProtocolError, Symptom};
 use crate::net::Stream;
+
+/// A host that is up answers a dial sooner than this, from anywhere on earth.
+const SILENCE: Duration = Duration::from_millis(400);
 
 /// How to reach servers of one protocol. It makes [`Client`]s and lone [`Connection`]s, and is cheap to clone.
 pub struct Connector<C: ClientCodec> {
@@ -51,15 +55,27 @@ impl<C: ClientCodec> Connector<C> {
     pub async fn connect(&self, endpoint: &Endpoint) -> Result<Connection<C>, Error> {
         self.options.check()?;
         // Boxed, so that a task which connects once and then calls for days stays small.
-        Ok(Box::pin(self.open(&Arc::new(endpoint.clone()))).await?.0)
+        Ok(Box::pin(self.open(&Arc::new(endpoint.clone()), || {})).await?.0)
     }
 
-    /// Returns the connection, and how long it took to reach the server at all.
-    pub(super) async fn open(&self, endpoint: &Arc<Endpoint>) -> Result<(Connection<C>, Duration), Error> {
+    /// Returns the connection, and how long it took to reach the server at all. If that is long it calls
+    /// `on_silence`, and keeps trying.
+    pub(super) async fn open(
+        &self,
+        endpoint: &Arc<Endpoint>,
+        on_silence: impl FnOnce(),
+    ) -> Result<(Connection<C>, Duration), Error> {
         let started = Instant::now();
         let deadline = Limit::For(self.options.connect_timeout).start(started);
         let opening = async {
-            let stream = self.step("dial", deadline, self.options.reach(endpoint)).await?;
+            let mut dial = pin!(self.step("dial", deadline, self.options.reach(endpoint)));
+            let stream = match timeout(SILENCE, &mut dial).await {
+                Ok(dialled) => dialled?,
+                Err(_) => {
+                    on_silence();
+                    dial.await?
+                }
+            };
             let round_trip = started.elapsed();
             let stream = self.step("TLS handshake", deadline, self.options.secure(endpoint, stream)).await?;
             let (stream, codec, input) = self.shake_hands(stream, (self.codec)(endpoint), deadline).await?;

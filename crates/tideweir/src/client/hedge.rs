@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::budget::Budget;
 use super::{Error, ErrorKind};
@@ -12,6 +12,8 @@ const EXTRA_CALLS: f64 = 0.05;
 /// How many latencies are kept, and how often their percentile is worked out again.
 const SAMPLES: usize = 1024;
 const REFRESH: u64 = 64;
+/// How often the very first calls look whether there is a percentile yet.
+const UNTIL_KNOWN: Duration = Duration::from_millis(100);
 const SHORTEST_DELAY: Duration = Duration::from_millis(1);
 /// One call in twenty passes the 95th percentile, which would spend the whole budget, mostly on calls that are about
 /// to finish. This much is kept for those that take twice as long.
@@ -43,7 +45,7 @@ impl Hedger {
         F: Future<Output = Result<T, Error>>,
     {
         let first = pin!(attempt());
-        let outcome = match select(first, pin!(self.due())).await {
+        let outcome = match select(first, pin!(self.due(started))).await {
             Either::Left((outcome, _)) => outcome,
             Either::Right(((), first)) => match select(first, pin!(attempt())).await.factor_first() {
                 (Ok(reply), _) => Ok(reply),
@@ -57,21 +59,22 @@ impl Hedger {
     }
 
     /// Waits until a hedge is both worth sending and paid for.
-    async fn due(&self) {
+    async fn due(&self, started: Instant) {
+        let mut delay = loop {
+            if let Some(delay) = self.0.lock().delay {
+                break delay;
+            }
+            sleep(UNTIL_KNOWN).await;
+        };
         let mut reserve = RESERVE;
-        let mut delay = self.0.lock().delay;
-        while let Some(wait) = delay {
-            sleep(wait).await;
+        loop {
+            sleep_until(started + delay).await;
             let history = &mut *self.0.lock();
             if history.budget.spend(history.calls, reserve) {
                 return;
             }
-            if reserve == 0.0 {
-                delay = wait.checked_mul(2);
-            }
-            reserve = 0.0;
+            (delay, reserve) = (started.elapsed() * 2, 0.0);
         }
-        std::future::pending().await
     }
 }
 

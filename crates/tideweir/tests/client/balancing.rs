@@ -100,3 +100,15 @@ async fn keys_stay_put_and_only_those_of_a_lost_backend_move() {
     servers[2].kill();
     assert_eq!(owners("s0:1,s1:1,s2:1,s3:1").await, without_one);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_do_not_wait_for_a_host_that_is_silent() {
+    let servers = servers::<2>();
+    servers[0].facts().silent = true;
+    let client = client_of(&servers, Options::new().timeout(ms(1000)));
+    let latencies = offer(2000, 1, |_| spawn(&client, "a", &PLAIN)).await;
+    assert!(latencies[410..].iter().all(|latency| latency.is_zero()));
+
+    let alone = call(&servers[0].client(Options::new()), "a").await.unwrap_err();
+    assert_eq!(alone.to_string(), "cannot connect to s0:1: the dial did not finish within connect_timeout (10s)");
+}

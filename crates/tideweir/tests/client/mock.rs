@@ -81,6 +81,8 @@ pub struct Facts {
     pub delays: Option<Box<dyn FnMut() -> Duration + Send>>,
     pub refusing: bool,
     pub down: bool,
+    /// Dials get no answer at all.
+    pub silent: bool,
     /// Limits how many connections are served at once; others are accepted and left to wait.
     pub threads: Option<Arc<Semaphore>>,
     pub dials: usize,
@@ -186,7 +188,13 @@ pub fn connector(servers: &[Server], options: Options) -> Connector<Line> {
         servers.iter().enumerate().map(|(i, server)| (format!("s{i}"), server.clone())).collect();
     let dial = move |endpoint: Endpoint| {
         let (near, far) = duplex(64 << 10);
-        std::future::ready(named[&endpoint.host()].accept(far).map(|()| Stream::other(near)))
+        let server = named[&endpoint.host()].clone();
+        async move {
+            if server.facts().silent {
+                std::future::pending::<()>().await;
+            }
+            server.accept(far).map(|()| Stream::other(near))
+        }
     };
     Connector::new(options.dialer(dial), |_| Line)
 }

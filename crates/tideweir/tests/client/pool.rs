@@ -205,3 +205,16 @@ fn contradictory_settings_are_named() {
     let error = connector(&[], Options::new().max_connections(0)).client("s0:1").unwrap_err();
     assert_eq!(error.to_string(), "cannot make the call: max_connections is 0");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_oneway_call_is_not_put_behind_a_slow_one() {
+    let server = Server::new(Order::Any);
+    let client = server.client(Options::new().pipelining(Pipelining::Always));
+    let _slow = spawn(&client, "@5000", &PLAIN);
+    settle().await;
+    for _ in 0..2 {
+        client.send(&"oneway".to_owned(), &PLAIN).await.unwrap();
+        call(&client, "a").await.unwrap();
+    }
+    assert_eq!(server.facts().calls.iter().map(|call| call.0).collect::<Vec<_>>(), [1, 2, 1, 2, 1]);
+}

@@ -1,4 +1,5 @@
-use tideweir::client::{CallOptions, ErrorKind, Options};
+use tideweir::Order;
+use tideweir::client::{CallOptions, ErrorKind, Options, Pipelining};
 use tokio::time::{sleep, timeout};
 
 use crate::mock::*;
@@ -78,4 +79,16 @@ async fn pushes_slow_the_server_and_survive_its_close() {
         assert_eq!(connection.pushed().await.unwrap().parse(), Ok(count));
     }
     assert_eq!(connection.pushed().await.unwrap_err().kind(), ErrorKind::ConnectionLost);
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_pool_a_stream_shares_its_connection_with_no_other_call() {
+    let server = Server::new(Order::Any);
+    let client = server.client(Options::new().pipelining(Pipelining::Always));
+    let before = spawn(&client, "@50", &PLAIN);
+    settle().await;
+    let _endless = client.stream(&"part one".to_owned(), &PLAIN).await.unwrap();
+    call(&client, "after").await.unwrap();
+    before.await.unwrap().0.unwrap();
+    assert_eq!(server.facts().calls.iter().map(|call| call.0).collect::<Vec<_>>(), [1, 2, 1]);
 }

@@ -73,8 +73,13 @@ impl<C: ClientCodec> Backend<C> {
         if self.queue.len() > 0 { None } else { self.place(&mut self.inner.lock().pool, call, limit) }
     }
 
-    /// Waits for a connection to take the call.
-    pub(super) async fn wait(self: &Arc<Self>, call: &Outgoing<'_, C>, limit: &mut Limit) -> Result<Pending<C>, Error> {
+    /// Waits for a connection to take the call. If it `has_choice` of backends, it does not wait on a silent host.
+    pub(super) async fn wait(
+        self: &Arc<Self>,
+        call: &Outgoing<'_, C>,
+        limit: &mut Limit,
+        has_choice: bool,
+    ) -> Result<Pending<C>, Error> {
         let arrived = Instant::now();
         let deadline = limit.start(arrived);
         let mut failures_before = None;
@@ -85,10 +90,13 @@ impl<C: ClientCodec> Backend<C> {
                 return Some(taken);
             }
             let failures_before = *failures_before.get_or_insert(inner.totals.failures);
-            if let Some(outage) = inner.pool.outage.as_ref().filter(|_| inner.pool.connections.is_empty())
+            if let Some(outage) = inner.pool.total_outage()
                 && (inner.totals.failures > failures_before || outage.retry_at > arrived + WORTH_WAITING)
             {
                 return Some(Err(outage.error.clone()));
+            }
+            if has_choice && inner.pool.is_silent {
+                return Some(Err(Error::new(ErrorKind::Connect).because("the host does not answer")));
             }
             self.grow(inner, Instant::now());
             None
@@ -104,7 +112,7 @@ impl<C: ClientCodec> Backend<C> {
             return Err(Error::new(ErrorKind::Refused).at(&self.endpoint).because(cause));
         }
         let seat = Seat { backend: Arc::downgrade(self), count: |pool| &mut pool.sessions };
-        let opened = self.connector.open(&self.endpoint).await;
+        let opened = self.connector.open(&self.endpoint, || {}).await;
         let (connection, _) = opened.inspect_err(|error| self.fail(&mut self.inner.lock(), error.clone()))?;
         self.inner.lock().pool.outage = None;
         self.health.unreachable.store(false, Relaxed);
@@ -124,6 +132,9 @@ impl<C: ClientCodec> Backend<C> {
             report.lost = false;
             self.fail(&mut inner, error.of_kind(ErrorKind::Connect));
         }
+        if report.closed && inner.pool.total_outage().is_some_and(|outage| now < outage.retry_at) {
+            self.health.unreachable.store(true, Relaxed);
+        }
         inner.pool.pace.observe(&report, now);
         self.health.observe(&report, now - inner.heard_at.replace(now).unwrap_or(now));
         self.health.in_flight.store(inner.pool.in_flight, Relaxed);
@@ -140,17 +151,14 @@ impl<C: ClientCodec> Backend<C> {
 
     pub(super) fn stats(&self) -> BackendStats {
         let Inner { pool, totals, .. } = &*self.inner.lock();
+        let outage = pool.total_outage().filter(|_| self.health.unreachable.load(Relaxed));
         BackendStats {
             connections: pool.connections.len() + pool.sessions,
             in_flight: pool.in_flight,
             waiting: self.queue.len(),
             depth: pool.depth(self.options()),
             latency: self.health.latency(),
-            unreachable: pool
-                .outage
-                .as_ref()
-                .filter(|_| pool.connections.is_empty())
-                .map(|outage| outage.error.clone()),
+            unreachable: outage.map(|outage| outage.error.clone()),
             ..totals.clone()
         }
     }
@@ -185,10 +193,20 @@ impl<C: ClientCodec> Backend<C> {
         if delayed && (backend.queue.len() == 0 || !backend.inner.lock().pool.saturated) {
             return;
         }
-        let opened = backend.connector.open(&backend.endpoint).await;
+        let opened = backend.connector.open(&backend.endpoint, || backend.notice_silence()).await;
         let mut inner = backend.inner.lock();
+        inner.pool.is_silent = false;
         if let Err(error) = opened.and_then(|(connection, took)| backend.adopt(&mut inner, connection, took)) {
             backend.fail(&mut inner, error.of_kind(ErrorKind::Connect));
+        }
+    }
+
+    fn notice_silence(&self) {
+        let pool = &mut self.inner.lock().pool;
+        if pool.connections.is_empty() {
+            pool.is_silent = true;
+            self.health.unreachable.store(true, Relaxed);
+            self.queue.wake(usize::MAX);
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::pace::Pace;
-use crate::client::call::Outgoing;
+use crate::client::call::{Expects, Outgoing};
 use crate::client::connection::{Load, Offered, Report};
 use crate::client::limit::Limit;
 use crate::client::{Connection, Error, Options, Pipelining};
@@ -36,10 +36,13 @@ pub(super) struct Pool<C: ClientCodec> {
     pub(super) sessions: usize,
     pub(super) in_flight: usize,
     pub(super) pace: Pace,
+    pipelines: bool,
 
     pub(super) dialing: usize,
     /// A call found no connection that suits it, and none has come free since.
     pub(super) saturated: bool,
+    /// There is no connection, and the dial in progress is getting no answer.
+    pub(super) is_silent: bool,
     wants_spare: bool,
     first_opened: Option<Instant>,
     pub(super) outage: Option<Outage>,
@@ -67,8 +70,10 @@ impl<C: ClientCodec> Pool<C> {
             sessions: 0,
             in_flight: 0,
             pace: Pace::default(),
+            pipelines: true,
             dialing: 0,
             saturated: false,
+            is_silent: false,
             wants_spare: false,
             first_opened: None,
             outage: None,
@@ -81,6 +86,7 @@ impl<C: ClientCodec> Pool<C> {
     #[inline]
     pub(super) fn depth(&self, options: &Options) -> usize {
         match options.pipelining {
+            _ if !self.pipelines => 1,
             Pipelining::Auto if self.pace.reorders => REORDERING_DEPTH,
             Pipelining::Auto => self.pace.depth(),
             Pipelining::Always => options.connection_calls.high,
@@ -94,50 +100,63 @@ impl<C: ClientCodec> Pool<C> {
         if self.in_flight >= options.max_in_flight {
             return None;
         }
-        let depth = self.depth(options);
         let any_order = self.pace.reorders || options.pipelining == Pipelining::Always;
-        let suits = |load: Load| {
-            load.in_flight == 0 || (load.in_flight < depth && (any_order || (load.gathering && load.answered)))
+        let sharing = match (any_order, call.expects) {
+            (_, Expects::Parts) => Sharing::Never,
+            (false, _) => Sharing::InOrder,
+            (true, Expects::Nothing) => Sharing::Barrier,
+            (true, _) => Sharing::AnyOrder,
         };
+        let depth = self.depth(options);
+        let suits = |load: Load| sharing.allows(&load, depth, load.gathering);
         let offered = self.current.as_ref().and_then(|current| current.offer(call, limit, suits));
-        let offered = offered.or_else(|| self.place_elsewhere(call, limit, options, any_order));
+        let offered = offered.or_else(|| self.place_elsewhere(call, limit, options, sharing));
         self.saturated |= offered.is_none();
         self.in_flight += usize::from(matches!(offered, Some(Ok(_))));
         offered
     }
 
-    fn place_elsewhere(&mut self, call: &Outgoing<'_, C>, limit: Limit, options: &Options, any: bool) -> Offered<C> {
-        while let Some(serial) = self.idle.pop_first() {
-            if let Some(taken) = self.offer(serial, call, limit, |load| load.in_flight == 0) {
-                return Some(taken);
+    fn place_elsewhere(
+        &mut self,
+        call: &Outgoing<'_, C>,
+        limit: Limit,
+        options: &Options,
+        sharing: Sharing,
+    ) -> Offered<C> {
+        let (serial, taken) = loop {
+            let Some(idle) = self.idle.pop_first() else {
+                let busy = self.least_busy(options, sharing)?;
+                break (busy, self.connections[&busy].offer(call, limit, |_| true)?);
+            };
+            if let Some(taken) = self.connections[&idle].offer(call, limit, |load| load.in_flight == 0) {
+                break (idle, taken);
             }
+        };
+        if sharing != Sharing::Barrier {
+            self.current = Some(self.connections[&serial].clone());
         }
-        let (now, depth) = (Instant::now(), self.depth(options));
+        Some(taken)
+    }
+
+    /// A busy connection that is better than waiting for a new one.
+    fn least_busy(&mut self, options: &Options, sharing: Sharing) -> Option<u64> {
+        let (now, depth, tolerance) = (Instant::now(), self.depth(options), self.pace.tolerance());
         let can_grow = self.connections.len() + self.sessions < options.max_connections
             && self.outage.as_ref().is_none_or(|outage| outage.retry_at <= now);
-        if options.pipelining == Pipelining::Never || (can_grow && depth == 1) {
+        if !self.pipelines || sharing == Sharing::Never || (can_grow && depth == 1) {
             return None;
         }
         let silence = |load: &Load| load.busy_since.map_or(Duration::ZERO, |since| now - since);
-        let tolerance = self.pace.tolerance();
-        let is_flowing = |load: &Load| load.in_flight < depth && (any || (load.answered && silence(load) <= tolerance));
         let rotated = self.connections.range((Excluded(self.cursor), Unbounded));
         let (serial, _) = (rotated.chain(self.connections.range(..=self.cursor)))
             .filter_map(|(&serial, connection)| Some((serial, connection.load()?)))
-            .filter(|(_, load)| !can_grow || is_flowing(load))
+            .filter(|(_, load)| !can_grow || sharing.allows(load, depth, silence(load) <= tolerance))
             .take(CHOICES)
             .inspect(|&(serial, _)| self.cursor = serial)
             .min_by_key(|(_, load)| (silence(load) + tolerance).saturating_mul(load.in_flight as u32))?;
         // The call ahead may be the rare slow one, so next time there should be an idle connection.
-        self.wants_spare = can_grow && !any && self.connections.len() < CHOICES;
-        self.offer(serial, call, limit, |_| true)
-    }
-
-    fn offer(&mut self, serial: u64, call: &Outgoing<'_, C>, limit: Limit, suits: fn(Load) -> bool) -> Offered<C> {
-        let connection = self.connections.get(&serial)?;
-        let taken = connection.offer(call, limit, suits)?;
-        self.current = Some(connection.clone());
-        Some(taken)
+        self.wants_spare = can_grow && sharing == Sharing::InOrder && self.connections.len() < CHOICES;
+        Some(serial)
     }
 
     /// Decides how many dials to start for `waiting` calls, and when, and counts them as started.
@@ -159,8 +178,14 @@ impl<C: ClientCodec> Pool<C> {
         (count, at)
     }
 
+    /// Why there is no connection, if dials have been failing.
+    pub(super) fn total_outage(&self) -> Option<&Outage> {
+        self.outage.as_ref().filter(|_| self.connections.is_empty())
+    }
+
     /// Adds the connection whose serial is `opened`.
     pub(super) fn add(&mut self, connection: Connection<C>, in_flight: usize, now: Instant) {
+        self.pipelines = connection.pipelines();
         self.connections.insert(self.opened, connection);
         self.idle.insert(self.opened);
         self.in_flight += in_flight;
@@ -242,5 +267,31 @@ impl<C: ClientCodec> Pool<C> {
             }
         }
         true
+    }
+}
+
+/// What a call risks by joining others on a connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sharing {
+    /// It waits for those before it.
+    InOrder,
+    AnyOrder,
+    /// It is oneway. A server may run it alone, so later calls would wait for the slowest of those before it.
+    Barrier,
+    /// Its reply is streamed.
+    Never,
+}
+
+impl Sharing {
+    /// `is_moving` says that the connection is not stuck behind a slow call.
+    #[inline]
+    fn allows(self, load: &Load, depth: usize, is_moving: bool) -> bool {
+        let is_harmless = match self {
+            Self::InOrder => !load.owes_replies || (load.answered && is_moving),
+            Self::AnyOrder => true,
+            Self::Barrier => !load.owes_replies,
+            Self::Never => load.in_flight == 0,
+        };
+        load.in_flight < depth && is_harmless
     }
 }

@@ -104,7 +104,9 @@ impl<C: ClientCodec> Driver<C> {
             Poll::Ready(Err(error)) => Err(lost(error)),
         };
         if let Err(ending) = received {
-            let rejected = !state.answered && now - self.opened_at < REJECTED_WITHIN;
+            // If the backend is known to work and was sent a call, that call is the likelier cause.
+            let is_doubtful = !state.answered && (self.written == 0 || !state.is_proven());
+            let rejected = is_doubtful && now - self.opened_at < REJECTED_WITHIN;
             state.close(ending, &self.input);
             state.report.rejected = state.end().filter(|_| rejected);
         }

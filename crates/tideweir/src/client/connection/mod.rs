@@ -142,6 +142,10 @@ impl<C: ClientCodec> Connection<C> {
         self.0.link.state.lock().load()
     }
 
+    pub(super) fn pipelines(&self) -> bool {
+        self.0.link.state.lock().pipelines
+    }
+
     /// Starts reporting to a pool, and returns how many calls are already in flight.
     pub(super) fn join(&self, membership: Membership<C>) -> Result<usize, Error> {
         let mut state = self.0.link.state.lock();

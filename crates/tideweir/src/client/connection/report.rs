@@ -24,6 +24,8 @@ pub(in crate::client) struct Membership<C: ClientCodec> {
 #[derive(Debug, Clone, Copy)]
 pub(in crate::client) struct Load {
     pub(in crate::client) in_flight: usize,
+    /// Some of those wait for a reply.
+    pub(in crate::client) owes_replies: bool,
     /// A write is being gathered, which one more call would share.
     pub(in crate::client) gathering: bool,
     /// The server has replied on it.

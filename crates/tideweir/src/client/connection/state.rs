@@ -13,13 +13,13 @@ use super::report::{Load, Membership, Report};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::client::call::{Expects, Outgoing};
 use crate::client::limit::{FOREVER, Limit};
-use crate::client::{Endpoint, Error, ErrorKind, Options};
+use crate::client::{Endpoint, Error, ErrorKind, Options, Pipelining};
 use crate::codec::{ClientCodec, Content, Envelope, ProtocolError, Reply, Reuse, Symptom};
 use crate::flow::Valve;
 
 pub(super) struct State<C: ClientCodec> {
     codec: C,
-    pipelines: bool,
+    pub(super) pipelines: bool,
     endpoint: Arc<Endpoint>,
     pub(super) options: Arc<Options>,
     pub(super) phase: Phase,
@@ -74,7 +74,7 @@ pub(super) struct Ending {
 impl<C: ClientCodec> State<C> {
     pub(super) fn new(codec: C, endpoint: Arc<Endpoint>, options: Arc<Options>) -> Self {
         Self {
-            pipelines: codec.pipelines(),
+            pipelines: codec.pipelines() && options.pipelining != Pipelining::Never,
             codec,
             endpoint,
             options,
@@ -106,11 +106,16 @@ impl<C: ClientCodec> State<C> {
     #[inline]
     pub(super) fn load(&mut self) -> Option<Load> {
         let in_flight = self.calls.in_flight();
+        let oldest = self.calls.oldest_unanswered();
+        // A streamed reply may never end, or stop the reading, so in a pool it has its connection to itself.
+        let is_reserved = self.pool.is_some() && oldest.is_some_and(|i| self.calls[i].expects == Expects::Parts);
         let has_room = self.calls_valve.is_open(in_flight, self.options.connection_calls)
             & self.unsent_valve.is_open((self.encoded - self.written) as usize, self.options.connection_bytes)
-            & (self.pipelines || in_flight == 0);
+            & (self.pipelines || in_flight == 0)
+            & !is_reserved;
         self.turned_away |= !has_room;
-        let load = Load { in_flight, gathering: self.gathering, answered: self.answered, busy_since: self.busy_since };
+        let Self { gathering, answered, busy_since, .. } = *self;
+        let load = Load { in_flight, owes_replies: oldest.is_some(), gathering, answered, busy_since };
         (has_room && matches!(self.phase, Phase::Open)).then_some(load)
     }
 
@@ -396,10 +401,13 @@ impl<C: ClientCodec> State<C> {
         self.next_expiry = Some(deadline.min(self.next_expiry.unwrap_or(deadline)));
     }
 
-    /// A server that has replied before, here or on another connection, does speak the protocol.
+    /// Whether the server has replied, here or on another connection, and so does speak the protocol.
+    pub(super) fn is_proven(&self) -> bool {
+        self.answered || self.pool.as_ref().is_some_and(|pool| pool.proven)
+    }
+
     fn diagnose(&self, symptom: Symptom, input: &[u8]) -> Option<String> {
-        let proven = self.answered || self.pool.as_ref().is_some_and(|pool| pool.proven);
-        if proven || self.written == 0 { None } else { self.codec.diagnose(symptom, input) }
+        if self.is_proven() || self.written == 0 { None } else { self.codec.diagnose(symptom, input) }
     }
 
     pub(super) fn error(&self, kind: ErrorKind) -> Error {
