@@ -1,0 +1,42 @@
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+/// Each call's number, whether it succeeded, and its latency.
+pub struct Outcomes {
+    rate: u32,
+    calls: Vec<(u32, bool, Duration)>,
+}
+
+/// Starts `rate` calls a second whatever becomes of them, and times each from when it was due.
+pub async fn offer<F>(rate: u32, duration: Duration, mut start: impl FnMut(u32) -> F) -> Outcomes
+where
+    F: Future<Output = bool> + Send + 'static,
+{
+    let (started, mut running) = (Instant::now(), JoinSet::new());
+    for number in 0..rate * duration.as_secs() as u32 {
+        let due = started + Duration::from_secs(number.into()) / rate;
+        if Instant::now() < due {
+            sleep_until(due).await;
+        }
+        let call = start(number);
+        running.spawn(async move { (number, call.await, due.elapsed()) });
+    }
+    Outcomes { rate, calls: running.join_all().await }
+}
+
+impl Outcomes {
+    pub fn len(&self) -> usize {
+        self.calls.len()
+    }
+
+    /// Prints the failures among all calls, and the latency of those that are `timed`.
+    pub fn print(&self, label: &str, timed: impl Fn(u32) -> bool) {
+        let failed = self.calls.iter().filter(|(_, succeeded, _)| !succeeded).count();
+        let mut latencies: Vec<_> = self.calls.iter().filter(|call| timed(call.0)).map(|call| call.2).collect();
+        latencies.sort_unstable();
+        let [p50, p99, p999] = [500, 990, 999].map(|rank| latencies[latencies.len() * rank / 1000]);
+        println!("  {label:24} {} calls/s, {failed} failed; p50 {p50:.1?}, p99 {p99:.1?}, p99.9 {p999:.1?}", self.rate);
+    }
+}
