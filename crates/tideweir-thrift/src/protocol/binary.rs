@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::output::length;
+use super::output::{FIELD_ROOM, length};
 use super::{Decode, DecodeError, DecodeErrorKind, Encode, Field, Input, Output, Reader, Type, Writer};
 use crate::types::Str;
 
@@ -78,7 +78,7 @@ impl Reader for BinaryReader<'_> {
         self.input.array().map(Uuid::from_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_string(&mut self) -> Result<Str, DecodeError> {
         let bytes = self.slice()?;
         self.input.string(bytes)
@@ -223,10 +223,9 @@ impl Writer for BinaryWriter<'_> {
         self.output.put(value.into_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_string_bytes(&mut self, value: &[u8]) {
-        self.output.put(length(value.len()).to_be_bytes());
-        self.output.put_slice(value);
+        self.output.put_after(length(value.len()).to_be_bytes(), value);
     }
 
     #[inline]
@@ -250,7 +249,8 @@ impl Writer for BinaryWriter<'_> {
     #[inline(always)]
     fn begin_field(&mut self, ty: Type, id: i16, _previous: i16) {
         let [high, low] = id.to_be_bytes();
-        self.output.put([ty as u8, high, low]);
+        self.output.reserve(FIELD_ROOM);
+        self.output.put_first([ty as u8, high, low, 0], 3);
     }
 
     #[inline(always)]
@@ -266,7 +266,7 @@ impl Writer for BinaryWriter<'_> {
     #[inline]
     fn write_numbers<T: Encode + Copy, const N: usize>(&mut self, items: &[T], to_be_bytes: impl Fn(T) -> [u8; N]) {
         if self.affords(items.len() * N) {
-            items.iter().for_each(|&item| self.output.put(to_be_bytes(item)));
+            self.output.put_each(items, to_be_bytes);
         }
     }
 }

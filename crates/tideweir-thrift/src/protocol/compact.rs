@@ -3,8 +3,9 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::output::length;
-use super::{DecodeError, DecodeErrorKind, Field, Input, Output, Reader, Type, Writer};
+use super::output::{FIELD_ROOM, length};
+use super::varint::{self, unzigzag, zigzag};
+use super::{Decode, DecodeError, DecodeErrorKind, Encode, Field, Input, Output, Reader, Type, Writer};
 use crate::types::Str;
 
 const STOP: u8 = 0;
@@ -30,23 +31,7 @@ impl<'a> CompactReader<'a> {
 
     #[inline(always)]
     fn varint(&mut self) -> Result<u64, DecodeError> {
-        match self.input.byte()? {
-            byte @ ..0x80 => Ok(byte.into()),
-            byte => self.long_varint(byte),
-        }
-    }
-
-    #[inline]
-    fn long_varint(&mut self, first: u8) -> Result<u64, DecodeError> {
-        let mut value = u64::from(first & 0x7f);
-        for shift in (7..64).step_by(7) {
-            let byte = self.input.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 && (shift < 63 || byte <= 1) {
-                return Ok(value);
-            }
-        }
-        Err(DecodeErrorKind::IntegerOverflow.into())
+        varint::read(&mut self.input)
     }
 
     /// Some writers extend the sign of a 32-bit varint to 64 bits, and Apache's readers drop the excess.
@@ -114,7 +99,7 @@ impl Reader for CompactReader<'_> {
         self.input.array().map(Uuid::from_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_string(&mut self) -> Result<Str, DecodeError> {
         let bytes = self.slice()?;
         self.input.string(bytes)
@@ -177,6 +162,22 @@ impl Reader for CompactReader<'_> {
         f(&mut self.input)
     }
 
+    #[inline]
+    fn read_numbers<T: Decode, const N: usize>(
+        &mut self,
+        count: usize,
+        from_be_bytes: impl Fn([u8; N]) -> T,
+    ) -> Result<Vec<T>, DecodeError> {
+        if !matches!(T::TYPE, Type::Bool | Type::I8 | Type::Double) {
+            return self.read_each(count);
+        }
+        let (numbers, _) = self.input.take(count.saturating_mul(N))?.as_chunks();
+        let convert = |bytes: [u8; N]| {
+            if T::TYPE == Type::Bool { bytes.map(|byte| (byte == TRUE).into()) } else { reversed(bytes) }
+        };
+        Ok(numbers.iter().map(|&bytes| from_be_bytes(convert(bytes))).collect())
+    }
+
     /// Narrower integers are written just as wider ones are, so an IDL may have widened them.
     #[inline(always)]
     fn check_elements(&self, expected: Type, found: Type, count: usize) -> Result<(), DecodeError> {
@@ -226,13 +227,8 @@ fn id_of(ty: Type) -> u8 {
 }
 
 #[inline(always)]
-fn zigzag(value: i64) -> u64 {
-    ((value << 1) ^ (value >> 63)) as u64
-}
-
-#[inline(always)]
-fn unzigzag(value: u64) -> i64 {
-    (value >> 1) as i64 ^ -((value & 1) as i64)
+fn reversed<const N: usize>(bytes: [u8; N]) -> [u8; N] {
+    std::array::from_fn(|index| bytes[N - 1 - index])
 }
 
 /// Writes the compact protocol.
@@ -251,16 +247,13 @@ impl<'a> CompactWriter<'a> {
     }
 
     #[inline(always)]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.output.put([value as u8 | 0x80]);
-            value >>= 7;
-        }
-        self.output.put([value as u8]);
+    fn varint(&mut self, value: u64) {
+        varint::write(&mut self.output, value);
     }
 
     #[inline(always)]
     fn field_head(&mut self, type_id: u8, id: i16, previous: i16) {
+        self.output.reserve(FIELD_ROOM);
         match i32::from(id) - i32::from(previous) {
             delta @ 1..=15 => self.output.put([(delta as u8) << 4 | type_id]),
             _ => {
@@ -311,7 +304,7 @@ impl Writer for CompactWriter<'_> {
         self.output.put(value.into_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_string_bytes(&mut self, value: &[u8]) {
         self.varint(length(value.len()).into());
         self.output.put_slice(value);
@@ -355,5 +348,17 @@ impl Writer for CompactWriter<'_> {
     #[inline(always)]
     fn with_output<T>(&mut self, f: impl FnOnce(&mut Output<'_>) -> T) -> T {
         f(&mut self.output)
+    }
+
+    #[inline]
+    fn write_numbers<T: Encode + Copy, const N: usize>(&mut self, items: &[T], to_be_bytes: impl Fn(T) -> [u8; N]) {
+        if !self.affords(items.len() * N) {
+            return;
+        }
+        match T::TYPE {
+            Type::Bool => self.output.put_each(items, |item| to_be_bytes(item).map(|byte| FALSE - byte)),
+            Type::I8 | Type::Double => self.output.put_each(items, |item| reversed(to_be_bytes(item))),
+            _ => items.iter().for_each(|item| item.encode(self)),
+        }
     }
 }

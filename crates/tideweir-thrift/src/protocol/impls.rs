@@ -7,7 +7,7 @@ use super::{Decode, DecodeError, Encode, Reader, Type, Writer};
 use crate::types::{ByteStr, Bytes, Map, OrderedFloat, Set, Str, Uuid};
 
 macro_rules! number {
-    ($($rust:ident: $ty:ident, $write:ident, $read:ident;)*) => {$(
+    ($($rust:ident: $ty:ident, $write:ident, $read:ident, $to_bytes:expr, $from_bytes:expr;)*) => {$(
         impl Encode for $rust {
             const TYPE: Type = Type::$ty;
 
@@ -18,7 +18,7 @@ macro_rules! number {
 
             #[inline]
             fn encode_all<W: Writer>(items: &[Self], writer: &mut W) {
-                writer.write_numbers(items, Self::to_be_bytes);
+                writer.write_numbers(items, $to_bytes);
             }
         }
 
@@ -30,18 +30,19 @@ macro_rules! number {
 
             #[inline]
             fn decode_all<R: Reader>(reader: &mut R, count: usize) -> Result<Vec<Self>, DecodeError> {
-                reader.read_numbers(count, Self::from_be_bytes)
+                reader.read_numbers(count, $from_bytes)
             }
         }
     )*};
 }
 
 number! {
-    i8: I8, write_i8, read_i8;
-    i16: I16, write_i16, read_i16;
-    i32: I32, write_i32, read_i32;
-    i64: I64, write_i64, read_i64;
-    f64: Double, write_double, read_double;
+    bool: Bool, write_bool, read_bool, |flag| [flag.into()], |[byte]| byte != 0;
+    i8: I8, write_i8, read_i8, Self::to_be_bytes, Self::from_be_bytes;
+    i16: I16, write_i16, read_i16, Self::to_be_bytes, Self::from_be_bytes;
+    i32: I32, write_i32, read_i32, Self::to_be_bytes, Self::from_be_bytes;
+    i64: I64, write_i64, read_i64, Self::to_be_bytes, Self::from_be_bytes;
+    f64: Double, write_double, read_double, Self::to_be_bytes, Self::from_be_bytes;
 }
 
 macro_rules! scalar {
@@ -66,7 +67,6 @@ macro_rules! scalar {
 }
 
 scalar! {
-    bool: Bool, |value, writer| writer.write_bool(*value), |reader| reader.read_bool();
     OrderedFloat<f64>: Double, |value, writer| writer.write_double(value.0), |reader| reader.read_double().map(Self);
     Uuid: Uuid, |value, writer| writer.write_uuid(*value), |reader| reader.read_uuid();
     Str: String, |value, writer| writer.write_string(value), |reader| reader.read_string();
@@ -175,7 +175,7 @@ impl<K: Encode, V: Encode> Encode for Map<K, V> {
     fn encode<W: Writer>(&self, writer: &mut W) {
         writer.begin_map(K::TYPE, V::TYPE, self.len());
         for (key, value) in self {
-            if !writer.affords(0) {
+            if !writer.is_complete() {
                 break;
             }
             key.encode(writer);

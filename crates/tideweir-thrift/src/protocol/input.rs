@@ -25,6 +25,13 @@ impl Default for Limits {
     }
 }
 
+/// Where reading a value left an [`Input`].
+#[derive(Clone, Copy)]
+pub(crate) struct Cost {
+    pub unread: usize,
+    pub memory: usize,
+}
+
 /// Bytes being decoded, with an account of the depth and memory spent on them.
 #[derive(Clone, Debug)]
 pub struct Input<'a> {
@@ -60,13 +67,10 @@ impl<'a> Input<'a> {
         self.memory
     }
 
-    /// Lends the input to a reader for the length of `read`.
+    /// Moves on to where a copy of this input has got.
     #[inline(always)]
-    pub(crate) fn read_with<R: Into<Self>, T>(&mut self, reader: fn(Self) -> R, read: impl FnOnce(&mut R) -> T) -> T {
-        let mut reader = reader(self.clone());
-        let value = read(&mut reader);
-        *self = reader.into();
-        value
+    pub(super) fn catch_up(&mut self, cost: Cost) {
+        (self.rest, self.memory) = (&self.rest[self.rest.len() - cost.unread..], cost.memory);
     }
 
     /// Removes the next `len` bytes.
@@ -124,10 +128,21 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub(super) fn string(&mut self, bytes: &[u8]) -> Result<Str, DecodeError> {
+        if bytes.len() <= size_of::<Str>()
+            && let Some(text) = short_ascii(bytes)
+        {
+            return Ok(Str::new(text));
+        }
+        self.other_string(bytes)
+    }
+
+    #[inline(never)]
+    fn other_string(&mut self, bytes: &[u8]) -> Result<Str, DecodeError> {
         if bytes.len() > size_of::<Str>() {
             self.charge(bytes.len())?;
         }
-        Ok(Str::new(utf8(bytes)?))
+        let text = short_ascii(bytes).or_else(|| simdutf8::basic::from_utf8(bytes).ok());
+        text.map(Str::new).ok_or_else(|| DecodeErrorKind::InvalidUtf8.into())
     }
 
     /// Returns `part`, which came from [`take`](Self::take), as an owned value.
@@ -141,9 +156,26 @@ impl<'a> Input<'a> {
     }
 }
 
+/// Looks at a word from each end, which together cover the bytes, and so needs no loop.
 #[inline(always)]
-fn utf8(bytes: &[u8]) -> Result<&str, DecodeError> {
-    simdutf8::basic::from_utf8(bytes).map_err(|_| DecodeErrorKind::InvalidUtf8.into())
+#[allow(unsafe_code, reason = "a general UTF-8 check costs more than the rest of reading a short string")]
+fn short_ascii(bytes: &[u8]) -> Option<&str> {
+    #[inline(always)]
+    fn ends<const N: usize>(bytes: &[u8]) -> bool {
+        let (Some(first), Some(last)) = (bytes.first_chunk::<N>(), bytes.last_chunk::<N>()) else { return false };
+        first.iter().zip(last).fold(0, |all, (a, b)| all | a | b) < 0x80
+    }
+    let is_ascii = match bytes.len() {
+        0 => true,
+        len @ 1..4 => bytes[0] | bytes[len / 2] | bytes[len - 1] < 0x80,
+        4..8 => ends::<4>(bytes),
+        8..16 => ends::<8>(bytes),
+        16..32 => ends::<16>(bytes),
+        32..64 => ends::<32>(bytes),
+        _ => false,
+    };
+    // SAFETY: ASCII is UTF-8.
+    is_ascii.then(|| unsafe { str::from_utf8_unchecked(bytes) })
 }
 
 // Out of line, so that each of the many inlined reads carries only a call.

@@ -11,9 +11,11 @@ mod input;
 mod json;
 mod output;
 mod reader;
+mod varint;
 mod writer;
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 
 use bytes::Bytes;
@@ -22,6 +24,7 @@ use tideweir::buffer::WriteBuf;
 pub use binary::{BinaryReader, BinaryWriter};
 pub use compact::{CompactReader, CompactWriter};
 pub use error::{DecodeError, DecodeErrorKind};
+use input::Cost;
 pub use input::{Input, Limits};
 pub use json::{JsonReader, JsonWriter};
 pub use output::Output;
@@ -62,12 +65,13 @@ impl Protocol {
     }
 
     /// Reads the one value that `bytes` hold, under the default [`Limits`].
+    #[inline]
     pub fn deserialize<T: Decode>(self, bytes: &Bytes) -> Result<T, DecodeError> {
-        let mut input = Input::new(bytes, Limits::default());
-        let value = self.decode(&mut input)?;
-        match if self == Self::Json { input.rest().trim_ascii() } else { input.rest() } {
-            [] => Ok(value),
-            rest => Err(DecodeErrorKind::TrailingBytes(rest.len()).into()),
+        let (value, cost) = self.read(&Whole::<T>::NEW, || Input::new(bytes, Limits::default()));
+        let rest = &bytes[bytes.len() - cost.unread..];
+        match if self == Self::Json { rest.trim_ascii() } else { rest } {
+            [_, ..] if value.is_ok() => Err(DecodeErrorKind::TrailingBytes(rest.len()).into()),
+            _ => value,
         }
     }
 
@@ -82,30 +86,78 @@ impl Protocol {
 
     /// Like [`encode`](Self::encode), but gives up after copying about `effort` bytes. It then returns `false`, and
     /// `out` holds nothing of use.
-    #[inline]
+    #[inline(always)]
     pub fn encode_within<T: Encode + ?Sized>(self, value: &T, out: &mut WriteBuf, effort: usize) -> bool {
         #[inline(always)]
         fn run<T: Encode + ?Sized>(value: &T, mut writer: impl Writer) -> bool {
             value.encode(&mut writer);
             writer.is_complete()
         }
-        let output = Output::new(out).effort(effort);
         match self {
-            Self::Binary => run(value, BinaryWriter::new(output)),
-            Self::Compact => run(value, CompactWriter::new(output)),
-            Self::Json => run(value, JsonWriter::new(output)),
+            Self::Binary => run(value, BinaryWriter::new(Output::within(out, effort))),
+            Self::Compact => run(value, CompactWriter::new(Output::within(out, effort))),
+            Self::Json => out_of_line(|| run(value, JsonWriter::new(Output::within(out, effort)))),
         }
     }
 
     /// Reads a value from the front of `input`, which then tells what is left and how much memory the value took.
-    #[inline]
+    #[inline(always)]
     pub fn decode<T: Decode>(self, input: &mut Input<'_>) -> Result<T, DecodeError> {
+        let (value, cost) = self.read(&Whole::<T>::NEW, || input.clone());
+        input.catch_up(cost);
+        value
+    }
+
+    /// Each reader makes its `input` in place: a copy of one just made would stall the processor for longer than a
+    /// small struct takes to read.
+    #[inline(always)]
+    pub(crate) fn read<'a, P: Parse>(
+        self,
+        parse: &P,
+        input: impl FnOnce() -> Input<'a>,
+    ) -> (Result<P::Value, DecodeError>, Cost) {
+        #[inline(always)]
+        fn run<P: Parse>(parse: &P, reader: &mut impl Reader) -> (Result<P::Value, DecodeError>, Cost) {
+            (
+                parse.parse(reader),
+                reader.with_input(|input| Cost { unread: input.rest().len(), memory: input.memory() }),
+            )
+        }
         match self {
-            Self::Binary => input.read_with(BinaryReader::new, T::decode),
-            Self::Compact => input.read_with(CompactReader::new, T::decode),
-            Self::Json => input.read_with(JsonReader::new, T::decode),
+            Self::Binary => run(parse, &mut BinaryReader::new(input())),
+            Self::Compact => run(parse, &mut CompactReader::new(input())),
+            Self::Json => out_of_line(|| run(parse, &mut JsonReader::new(input()))),
         }
     }
+}
+
+/// A way to read a value with any reader, which a closure cannot be.
+pub(crate) trait Parse {
+    type Value;
+
+    fn parse<R: Reader>(&self, reader: &mut R) -> Result<Self::Value, DecodeError>;
+}
+
+/// Reads a `T` as its [`Decode`] says.
+pub(crate) struct Whole<T>(PhantomData<fn() -> T>);
+
+impl<T> Whole<T> {
+    pub const NEW: Self = Self(PhantomData);
+}
+
+impl<T: Decode> Parse for Whole<T> {
+    type Value = T;
+
+    #[inline(always)]
+    fn parse<R: Reader>(&self, reader: &mut R) -> Result<T, DecodeError> {
+        T::decode(reader)
+    }
+}
+
+/// Keeps JSON's code, which is long and seldom used, from crowding that of the other protocols.
+#[inline(never)]
+fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 impl fmt::Display for Protocol {

@@ -78,20 +78,18 @@ pub trait Writer: Sized {
     #[inline]
     fn write_each<'a, T: Encode + 'a>(&mut self, items: impl IntoIterator<Item = &'a T>) {
         for item in items {
-            if !self.affords(0) {
+            if !self.is_complete() {
                 return;
             }
             item.encode(self);
         }
     }
 
-    /// Writes numbers, which the binary protocol keeps as `N` big-endian bytes each.
+    /// Writes numbers or flags, which the binary protocol keeps as `N` big-endian bytes each.
     #[doc(hidden)]
     #[inline]
     fn write_numbers<T: Encode + Copy, const N: usize>(&mut self, items: &[T], _to_be_bytes: impl Fn(T) -> [u8; N]) {
-        if self.affords(items.len() * N) {
-            items.iter().for_each(|item| item.encode(self));
-        }
+        self.write_each(items);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One call from a client: encode, send, decode.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, panic};
 
@@ -10,9 +11,7 @@ use tideweir::codec::Headers;
 
 use super::decode::{self, Decoded, Job};
 use super::{Returned, Throws};
-use crate::protocol::{
-    BinaryReader, CompactReader, DecodeError, Encode, JsonReader, Limits, Protocol, Reader, StructWriter, Type, Writer,
-};
+use crate::protocol::{DecodeError, Encode, Limits, Parse, Reader, StructWriter, Type, Writer};
 use crate::{ApplicationException, CallError, Client, ExceptionKind, Str};
 
 type HeaderHook = Arc<dyn Fn(&Headers) + Send + Sync>;
@@ -85,7 +84,7 @@ impl Stub {
         signature: Signature,
         arguments: WriteBuf,
     ) -> Result<T, CallError<E>> {
-        let Signature { name, throws, idempotent } = signature;
+        let Signature { name, idempotent, .. } = signature;
         let marked = idempotent.then(|| Box::new(self.options.clone().idempotent(true)));
         let reply =
             self.raw.call_with(Str::const_new(name), arguments, marked.as_deref().unwrap_or(&self.options)).await?;
@@ -93,12 +92,8 @@ impl Stub {
             hook(&reply.headers);
         }
 
-        let protocol = reply.protocol;
-        let decoded = decode::attempt(reply.body, protocol, self.limits, move |input| match protocol {
-            Protocol::Binary => input.read_with(BinaryReader::new, |reader| read_result(reader, name, throws)),
-            Protocol::Compact => input.read_with(CompactReader::new, |reader| read_result(reader, name, throws)),
-            Protocol::Json => input.read_with(JsonReader::new, |reader| read_result(reader, name, throws)),
-        });
+        let parse = ResultOf::<T, E> { signature, types: PhantomData };
+        let decoded = decode::attempt(reply.body, reply.protocol, self.limits, parse);
         let result = match decoded {
             Ok(decoded) => decoded.map(|(result, _)| result),
             Err(job) => decode_elsewhere(job).await.map(|(result, _)| decode::unbox(result)),
@@ -113,30 +108,37 @@ impl fmt::Debug for Stub {
     }
 }
 
-#[inline]
-fn read_result<T: Returned, E: Throws>(
-    reader: &mut impl Reader,
-    method: &str,
-    throws: &[i16],
-) -> Result<Result<T, CallError<E>>, DecodeError> {
-    let (mut value, mut thrown, mut stranger) = (None, None, None);
-    reader.read_struct("the result", |reader, field| match throws.iter().position(|&id| id == field.id) {
-        Some(position) if field.ty == Type::Struct => {
-            E::read(position, reader).map(|exception| thrown = Some(exception))
-        }
-        None if field.id == 0 => T::read(reader, field, &mut value),
-        _ => {
-            stranger = Some(field.id);
-            reader.skip(field.ty)
-        }
-    })?;
-    // Apache's clients take an exception that they do not know, from a `void` method, for success.
-    Ok(match (value, thrown, stranger) {
-        (Some(value), ..) => Ok(value),
-        (None, Some(exception), _) => Err(CallError::Declared(exception)),
-        (None, None, None) => T::absent().ok_or_else(|| CallError::Application(missing_result(method, None))),
-        (None, None, stranger) => Err(CallError::Application(missing_result(method, stranger))),
-    })
+/// Reads a method's result struct.
+struct ResultOf<T, E> {
+    signature: Signature,
+    types: PhantomData<fn() -> (T, E)>,
+}
+
+impl<T: Returned, E: Throws> Parse for ResultOf<T, E> {
+    type Value = Result<T, CallError<E>>;
+
+    #[inline]
+    fn parse<R: Reader>(&self, reader: &mut R) -> Result<Self::Value, DecodeError> {
+        let Signature { name: method, throws, .. } = self.signature;
+        let (mut value, mut thrown, mut stranger) = (None, None, None);
+        reader.read_struct("the result", |reader, field| match throws.iter().position(|&id| id == field.id) {
+            Some(position) if field.ty == Type::Struct => {
+                E::read(position, reader).map(|exception| thrown = Some(exception))
+            }
+            None if field.id == 0 => T::read(reader, field, &mut value),
+            _ => {
+                stranger = Some(field.id);
+                reader.skip(field.ty)
+            }
+        })?;
+        // Apache's clients take an exception that they do not know, from a `void` method, for success.
+        Ok(match (value, thrown, stranger) {
+            (Some(value), ..) => Ok(value),
+            (None, Some(exception), _) => Err(CallError::Declared(exception)),
+            (None, None, None) => T::absent().ok_or_else(|| CallError::Application(missing_result(method, None))),
+            (None, None, stranger) => Err(CallError::Application(missing_result(method, stranger))),
+        })
+    }
 }
 
 #[cold]

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::INLINE_EFFORT;
 use crate::protocol::{
-    BinaryReader, CompactReader, DecodeError, DecodeErrorKind, Input, Limits, Protocol, Reader, Type,
+    BinaryReader, CompactReader, DecodeError, DecodeErrorKind, Input, Limits, Parse, Protocol, Reader, Type,
 };
 
 /// Values take about twice the memory that their bytes do.
@@ -21,26 +21,23 @@ pub(super) type Decoded<T> = Result<(T, usize), DecodeError>;
 /// Decoding for another thread to do. It hides its type, so that the code that hands it over exists once.
 pub(super) type Job = Box<dyn FnOnce() -> Decoded<Box<dyn Any + Send>> + Send>;
 
-/// Decodes with `read` at once if that is little work; if not, returns the job.
+/// Decodes at once if that is little work; if not, returns the job.
 #[inline(always)]
-pub(super) fn attempt<T: Send + 'static>(
-    bytes: Bytes,
-    protocol: Protocol,
-    limits: Limits,
-    read: impl Fn(&mut Input<'_>) -> Result<T, DecodeError> + Send + 'static,
-) -> Result<Decoded<T>, Job> {
+pub(super) fn attempt<P>(bytes: Bytes, protocol: Protocol, limits: Limits, parse: P) -> Result<Decoded<P::Value>, Job>
+where
+    P: Parse<Value: Send> + Send + 'static,
+{
     if bytes.len() <= INLINE_EFFORT || has_few_values(&bytes, protocol) {
-        let mut input = Input::new(&bytes, Limits { memory: limits.memory.min(INLINE_MEMORY), ..limits });
-        match read(&mut input) {
-            Ok(value) => return Ok(Ok((value, input.memory()))),
-            Err(error) if limits.memory > INLINE_MEMORY && matches!(error.kind(), DecodeErrorKind::TooLarge { .. }) => {
-            }
-            Err(error) => return Ok(Err(error)),
+        let inline = Limits { memory: limits.memory.min(INLINE_MEMORY), ..limits };
+        match protocol.read(&parse, || Input::new(&bytes, inline)) {
+            (Ok(value), cost) => return Ok(Ok((value, cost.memory))),
+            (Err(error), _) if inline != limits && matches!(error.kind(), DecodeErrorKind::TooLarge { .. }) => {}
+            (Err(error), _) => return Ok(Err(error)),
         }
     }
     Err(Box::new(move || {
-        let mut input = Input::new(&bytes, limits);
-        Ok((Box::new(read(&mut input)?), input.memory()))
+        let (value, cost) = protocol.read(&parse, || Input::new(&bytes, limits));
+        Ok((Box::new(value?), cost.memory))
     }))
 }
 

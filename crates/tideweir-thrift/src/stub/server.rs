@@ -8,7 +8,7 @@ use tideweir::buffer::WriteBuf;
 
 use super::decode::{self, Decoded, Job};
 use super::{BoxError, INLINE_EFFORT, Returned, Throws};
-use crate::protocol::{Decode, DecodeError, Encode, Limits, Protocol, Type, Writer};
+use crate::protocol::{Decode, DecodeError, Encode, Limits, Protocol, Type, Whole, Writer};
 use crate::{ApplicationException, Error, ExceptionKind, Request, Response};
 
 /// Answers `request` with `handle`. `throws` are the field ids of the method's exceptions.
@@ -29,7 +29,7 @@ where
 {
     let (protocol, has_headers) = (request.protocol(), request.has_headers());
     let limits = Limits { memory: cx.memory_limit(), ..Limits::default() };
-    let decoded = decode::attempt(request.into_arguments(), protocol, limits, move |input| protocol.decode(input));
+    let decoded = decode::attempt(request.into_arguments(), protocol, limits, Whole::<A>::NEW);
     let arguments = match decoded {
         Ok(decoded) => hold(cx, decoded),
         Err(job) => Box::pin(decode_elsewhere(cx, job)).await.map(decode::unbox),

@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
@@ -86,6 +87,27 @@ impl WriteBuf {
         }
     }
 
+    /// The spare memory at the end, at least `len` bytes of it, for an encoder that writes there itself.
+    #[inline(always)]
+    pub fn room(&mut self, len: usize) -> &mut [MaybeUninit<u8>] {
+        if self.tail.room() < len {
+            self.grow(len);
+        }
+        self.tail.spare_capacity_mut()
+    }
+
+    /// Appends the first `len` bytes of the [`room`](Self::room).
+    ///
+    /// # Safety
+    /// They must have been written since `room` returned them, with no other use of the buffer in between.
+    #[inline(always)]
+    #[allow(unsafe_code, reason = "the caller vouches for the bytes")]
+    pub unsafe fn advance(&mut self, len: usize) {
+        let len = self.tail.len() + len;
+        // SAFETY: the new bytes lie within the capacity and are initialised, as the caller promises.
+        unsafe { self.tail.set_len(len) }
+    }
+
     /// Discards the contents, and keeps the last buffer for what comes next.
     #[inline]
     pub fn clear(&mut self) {
@@ -164,21 +186,28 @@ impl WriteBuf {
         if len == self.tail.len() { self.tail = Buffer::default() } else { self.tail.advance(len) }
     }
 
-    /// Small contents move to a larger buffer; past the largest class they stay put and another buffer follows.
     #[inline(never)]
     fn grow_and_put(&mut self, bytes: &[u8]) {
-        let needed = self.tail.len() + bytes.len();
+        let fills_tail = self.tail.len() + bytes.len() > LARGEST_LOCAL;
+        let (first, rest) = bytes.split_at(if fills_tail { self.tail.room() } else { 0 });
+        self.tail.extend_from_slice(first);
+        self.grow(rest.len());
+        self.tail.extend_from_slice(rest);
+    }
+
+    /// Small contents move to a larger buffer; past the largest class they stay put and another buffer follows.
+    #[inline(never)]
+    fn grow(&mut self, room: usize) {
+        let needed = self.tail.len() + room;
         if needed <= LARGEST_LOCAL {
             let mut larger = Buffer::new(needed.max(self.tail.size() * 4).clamp(FIRST_SIZE, LARGEST_LOCAL));
-            larger.extend_from_slice(&self.tail);
-            larger.extend_from_slice(bytes);
+            if !self.tail.is_empty() {
+                larger.extend_from_slice(&self.tail);
+            }
             self.tail = larger;
         } else {
-            let (first, rest) = bytes.split_at(self.tail.room());
-            self.tail.extend_from_slice(first);
             self.seal();
-            self.tail = Buffer::new(rest.len().max(LARGEST_LOCAL));
-            self.tail.extend_from_slice(rest);
+            self.tail = Buffer::new(room.max(LARGEST_LOCAL));
         }
     }
 
