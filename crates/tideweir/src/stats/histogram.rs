@@ -59,7 +59,8 @@ impl Histogram {
         self.sum_micros = self.sum_micros.wrapping_add(other.sum_micros);
     }
 
-    pub(crate) fn record(&mut self, duration: Duration, count: u64) {
+    /// Adds `count` durations of this length.
+    pub fn record(&mut self, duration: Duration, count: u64) {
         let micros = duration.as_micros() as u64;
         let shift = (micros | STEPS_PER_DOUBLING as u64).ilog2() - STEPS_PER_DOUBLING.ilog2();
         let index = shift as usize * STEPS_PER_DOUBLING + (micros >> shift) as usize;

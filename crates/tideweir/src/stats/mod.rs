@@ -26,6 +26,8 @@ pub struct Stats {
     pub call_watermarks: Watermarks,
     /// Bytes of replies that have not been written, over all connections.
     pub unsent_bytes: usize,
+    /// The unsent bytes of the connection that has the most, rounded down by at most a fifth.
+    pub most_unsent_bytes: usize,
     /// The watermarks on the unsent bytes of each connection.
     pub unsent_watermarks: Watermarks,
     /// Bytes counted against the memory budget.

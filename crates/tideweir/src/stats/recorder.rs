@@ -8,6 +8,9 @@ use super::{Close, MethodStats, Pause, Stats};
 use crate::placement;
 use crate::server::Shared;
 
+/// Four to each doubling, so that the fullest connection can be found without visiting any.
+const BACKLOG_CLASSES: usize = 4 * usize::BITS as usize;
+
 static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -18,6 +21,8 @@ thread_local! {
 pub(crate) struct Recorder {
     shards: Box<[Shard]>,
     unsent: AtomicUsize,
+    /// How many connections have unsent bytes of each class of size.
+    backlogs: [AtomicUsize; BACKLOG_CLASSES],
     pauses: [AtomicU64; Pause::ALL.len()],
     closes: [AtomicU64; Close::ALL.len()],
 }
@@ -56,7 +61,8 @@ impl Recorder {
     pub(crate) fn new(methods: usize) -> Self {
         let shard = |_| Shard(Mutex::new(vec![MethodStats::default(); methods]));
         let (unsent, pauses, closes) = Default::default();
-        Self { shards: (0..placement::parallelism()).map(shard).collect(), unsent, pauses, closes }
+        let backlogs = [const { AtomicUsize::new(0) }; _];
+        Self { shards: (0..placement::parallelism()).map(shard).collect(), unsent, backlogs, pauses, closes }
     }
 
     pub(crate) fn record(&self, tally: &mut Tally, now: Instant) {
@@ -83,6 +89,11 @@ impl Recorder {
     pub(crate) fn report_unsent(&self, reported: &mut usize, now: usize) {
         if now != *reported {
             self.unsent.fetch_add(now.wrapping_sub(*reported), Relaxed);
+            let (from, to) = (backlog_class(*reported), backlog_class(now));
+            if from != to {
+                to.map(|class| self.backlogs[class].fetch_add(1, Relaxed));
+                from.map(|class| self.backlogs[class].fetch_sub(1, Relaxed));
+            }
             *reported = now;
         }
     }
@@ -106,6 +117,11 @@ impl Recorder {
             calls_in_flight: server.admission.in_flight(),
             call_watermarks: server.settings.server_calls,
             unsent_bytes: self.unsent.load(Relaxed),
+            most_unsent_bytes: self
+                .backlogs
+                .iter()
+                .rposition(|count| count.load(Relaxed) > 0)
+                .map_or(0, least_of_class),
             unsent_watermarks: server.settings.unsent_bytes,
             memory_held: server.budget.used(),
             memory_budget: server.settings.memory_budget,
@@ -113,4 +129,13 @@ impl Recorder {
             closes: self.closes.each_ref().map(|count| count.load(Relaxed)),
         }
     }
+}
+
+fn backlog_class(bytes: usize) -> Option<usize> {
+    let doublings = bytes.checked_ilog2()?;
+    Some(doublings as usize * 4 + ((bytes << 2 >> doublings) & 3))
+}
+
+fn least_of_class(class: usize) -> usize {
+    (4 + class % 4) << (class / 4) >> 2
 }

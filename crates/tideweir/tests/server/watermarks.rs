@@ -63,6 +63,7 @@ async fn a_client_that_does_not_read_is_paused_and_loses_nothing() {
     let paused_at = probe.started();
     assert!((13..=15).contains(&paused_at), "{paused_at} calls ran");
     assert!(stats(&server).unsent_bytes < 128 * KIB + 10_010);
+    assert_eq!(stats(&server).most_unsent_bytes, 128 * KIB);
     assert_eq!(stats(&server).pauses(Pause::Unsent), 1);
 
     let mut replies = client.replies(3).await;
