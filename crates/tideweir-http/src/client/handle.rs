@@ -75,7 +75,8 @@ impl Client {
         &self.engine
     }
 
-    fn request(&self, method: Method, path: &str, body: Bytes) -> Result<Request<Bytes>, Error> {
+    /// A request for [`send`](Self::send). An empty `path` stands for the URL's own.
+    pub fn request(&self, method: Method, path: &str, body: Bytes) -> Result<Request<Bytes>, Error> {
         let uri = match path {
             "" => self.target.clone().into(),
             _ => path.parse::<Uri>().map_err(|error| Error::invalid(format!("{path:?} is not a path: {error}")))?,

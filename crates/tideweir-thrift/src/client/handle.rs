@@ -112,8 +112,9 @@ impl Client {
         Self { engine, protocol: self.protocol, service: self.service.clone() }
     }
 
+    /// The call that this client would send, with its service label and protocol, for the engine's own connections.
     #[inline]
-    fn message(&self, method: Str, arguments: WriteBuf) -> Call {
+    pub fn message(&self, method: Str, arguments: WriteBuf) -> Call {
         let name = match &self.service {
             Some(label) => label.clone() + ":" + &method,
             None => method,

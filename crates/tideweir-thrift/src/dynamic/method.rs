@@ -107,6 +107,16 @@ impl Method {
         self.codec(&self.definition().params, false)
     }
 
+    /// The codec for what it returns, unless that is `void`.
+    pub fn returns(&self) -> Option<Codec<'_>> {
+        self.definition().returns.as_ref().map(|ty| Codec::new(&self.schema, ty).limits(self.limits))
+    }
+
+    /// The schema that it is in.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
     /// Returns the body of a call, from a JSON object keyed by parameter name.
     pub fn encode_json(&self, protocol: Protocol, json: &[u8]) -> Result<Bytes, Error> {
         let arguments = self.arguments();
