@@ -10,6 +10,7 @@ mod demo;
 mod describe;
 mod generate;
 mod idl;
+mod monitor;
 mod terminal;
 
 use std::process::ExitCode;
@@ -47,6 +48,8 @@ enum Command {
     Describe(describe::Args),
     /// Call a method with JSON arguments, and print the result as JSON
     Call(call::Args),
+    /// Probe a fleet of servers, and report which stop working
+    Monitor(monitor::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Gen(args) => generate::run(args),
         Command::Describe(args) => describe::run(args),
         Command::Call(args) => call::run(args),
+        Command::Monitor(args) => monitor::run(args),
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(terminal::report)

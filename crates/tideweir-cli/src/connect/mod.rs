@@ -7,7 +7,8 @@ mod tls;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use tideweir::client::CallOptions;
+use tideweir::client::{CallOptions, Options};
+use tideweir::codec::Headers;
 use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
 
 pub use self::destination::Destination;
@@ -106,20 +107,44 @@ impl ConnectArgs {
         Ok(builder)
     }
 
+    /// The settings that apply to a plain connection.
+    pub fn options(&self) -> anyhow::Result<Options> {
+        Ok(self.tls.build()?.into_iter().fold(Options::new(), Options::tls))
+    }
+
+    /// The settings that apply to HTTP that carries no Thrift. It may ask for a password.
+    pub fn http_builder(&self) -> anyhow::Result<tideweir_http::ClientBuilder> {
+        let options = self.options()?;
+        let builder = tideweir_http::Client::builder().options(|_| options);
+        let builder = builder.max_message_size(usize::from(self.max_reply) << 20);
+        Ok(self.sasl.credentials()?.into_iter().fold(builder, |it, (user, password)| it.basic_auth(user, &password)))
+    }
+
+    /// The headers of every call.
+    pub fn headers(&self) -> Headers {
+        self.headers.iter().cloned().collect()
+    }
+
     /// What goes with every call.
     pub fn call_options(&self) -> CallOptions {
-        CallOptions::new().headers(self.headers.iter().cloned().collect())
+        CallOptions::new().headers(self.headers())
     }
 }
 
 /// A failure as one line that is safe to print, with the library's settings called by their flags.
 pub fn explain(error: &ClientError) -> String {
-    let mut text = printable(error).replace("connect_timeout", "--timeout");
-    for setting in ["transport", "protocol", "tls"] {
-        text = text.replace(&format!("`{setting}`"), &format!("--{setting}"));
-    }
+    let mut text = with_flags(&printable(error));
     if matches!(error, ClientError::UnknownMethod(_)) {
         text += "; the server may be older than the IDL, or --service may be missing or wrong";
+    }
+    text
+}
+
+/// The library's text, with its settings called by their flags.
+pub fn with_flags(text: &str) -> String {
+    let mut text = text.replace("connect_timeout", "--timeout");
+    for setting in ["transport", "protocol", "tls"] {
+        text = text.replace(&format!("`{setting}`"), &format!("--{setting}"));
     }
     text
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tideweir::net::Address;
 use tideweir::{Order, Pool, Server, Service};
+use tideweir_admin::Admin;
 
 use self::handler::{Handler, demo::DemoService};
 use crate::daemon::{self, DaemonArgs, StopSignals};
@@ -45,6 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let mut signals = StopSignals::new()?;
         let server = server(args.max_wait).order(args.order).idle_timeout(args.idle_timeout);
         let running = server.threads(args.daemon.threads()).bind(&args.listen)?;
+        let _page = args.daemon.admin(Admin::new("tideweir demo").server("demo", running.handle()))?;
         announce(running.address());
         signals.next().await;
         signals.unless_repeated(running.shutdown()).await?;
