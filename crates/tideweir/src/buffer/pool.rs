@@ -5,10 +5,9 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::mem;
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use parking_lot::Mutex;
 
 const SMALLEST: usize = 64;
@@ -20,130 +19,202 @@ const SHARED_BYTES: usize = 32 << 20;
 const LOCAL_CLASSES: usize = class(LARGEST_LOCAL) + 1;
 
 thread_local! {
-    static LOCAL: RefCell<[Shelf; LOCAL_CLASSES]> = const { RefCell::new([const { Shelf(VecDeque::new()) }; _]) };
+    static LOCAL: RefCell<[Shelf; LOCAL_CLASSES]> = const { RefCell::new([const { Shelf::new() }; _]) };
 }
 
-/// Large buffers with their sizes, the most recently returned last.
-static SHARED: Mutex<VecDeque<(usize, BytesMut)>> = Mutex::new(VecDeque::new());
+/// Large blocks, the most recently returned last.
+static SHARED: Mutex<VecDeque<Box<Block>>> = Mutex::new(VecDeque::new());
 
-/// Memory on loan from the pool, returned when dropped.
+/// Memory on loan from the pool, returned when dropped. It dereferences to its contents.
+///
+/// It is a single pointer because it moves several times in each call, and moving a wider value just after writing
+/// one of its fields stalls the processor.
 #[derive(Default)]
-pub(super) struct Buffer {
+pub(super) struct Buffer(Option<Box<Block>>);
+
+struct Block {
     bytes: BytesMut,
     size: usize,
 }
 
 impl Buffer {
     /// An empty buffer with room for at least `capacity` bytes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(capacity: usize) -> Self {
         let size = round_up(capacity);
-        Self::reuse(size).unwrap_or_else(|| Self { bytes: BytesMut::with_capacity(size), size })
+        Self(Some(take(size).unwrap_or_else(|| Block::new(size))))
     }
 
     /// Like `new`, but only if the pool already has the memory.
-    #[inline]
     pub(super) fn reuse(capacity: usize) -> Option<Self> {
-        let size = round_up(capacity);
-        let bytes = if size <= LARGEST_LOCAL {
-            LOCAL.try_with(|shelves| shelves.borrow_mut()[class(size)].take(size)).ok()??
-        } else {
-            take_shared(size)?
-        };
-        Some(Self { bytes, size })
+        take(round_up(capacity)).map(|block| Self(Some(block)))
     }
 
     /// The size of the whole allocation, however much of it has been cut off.
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.size
+        self.0.as_ref().map_or(0, |block| block.size)
     }
 
     #[inline]
     pub(super) fn room(&self) -> usize {
-        self.bytes.capacity() - self.bytes.len()
+        self.0.as_ref().map_or(0, |block| block.bytes.capacity() - block.bytes.len())
     }
 
-    fn give_back(&mut self) {
-        let (mut bytes, size) = (mem::take(&mut self.bytes), self.size);
-        bytes.clear();
-        if size <= LARGEST_LOCAL {
-            // A thread that is ending has no shelves, and simply frees the memory.
-            let _ = LOCAL.try_with(|shelves| shelves.borrow_mut()[class(size)].put(bytes, size));
-        } else if size <= LARGEST_SHARED {
-            let mut shared = SHARED.lock();
-            shared.push_back((size, bytes));
-            while shared.iter().map(|(size, _)| size).sum::<usize>() > SHARED_BYTES {
-                shared.pop_front();
-            }
-        }
+    /// Appends `bytes` if there is room for them, and says whether there was.
+    #[inline(always)]
+    pub(super) fn try_put(&mut self, bytes: &[u8]) -> bool {
+        let has_room = |block: &&mut Box<Block>| block.bytes.capacity() - block.bytes.len() >= bytes.len();
+        self.0.as_mut().filter(has_room).map(|block| block.bytes.extend_from_slice(bytes)).is_some()
+    }
+
+    /// Appends `bytes`, for which there is room.
+    #[inline(always)]
+    pub(super) fn put(&mut self, bytes: &[u8]) {
+        assert!(self.try_put(bytes) || bytes.is_empty());
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, len: usize) {
+        self.0.iter_mut().for_each(|block| block.bytes.advance(len));
+    }
+
+    /// Cuts off the first `len` bytes, without a copy.
+    #[inline]
+    pub(super) fn split_to(&mut self, len: usize) -> Bytes {
+        self.0.as_mut().map(|block| block.bytes.split_to(len).freeze()).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn split(&mut self) -> Bytes {
+        self.split_to(self.len())
+    }
+
+    #[inline]
+    pub(super) fn bytes_mut(&mut self) -> Option<&mut BytesMut> {
+        self.0.as_mut().map(|block| &mut block.bytes)
     }
 }
 
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if self.size != 0 {
-            self.give_back();
+        if let Some(block) = self.0.take() {
+            give_back(block);
         }
     }
 }
 
 impl Deref for Buffer {
-    type Target = BytesMut;
+    type Target = [u8];
 
     #[inline]
-    fn deref(&self) -> &BytesMut {
-        &self.bytes
+    fn deref(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |block| &block.bytes)
     }
 }
 
-impl DerefMut for Buffer {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut BytesMut {
-        &mut self.bytes
-    }
-}
-
+#[inline(always)]
 pub(super) fn copy(bytes: &[u8]) -> Bytes {
     if bytes.is_empty() {
         return Bytes::new();
     }
     let mut buffer = Buffer::new(bytes.len());
-    buffer.extend_from_slice(bytes);
-    buffer.split().freeze()
+    buffer.put(bytes);
+    buffer.split()
 }
 
-/// Buffers of one size, the most recently returned last.
-struct Shelf(VecDeque<BytesMut>);
+impl Block {
+    #[cold]
+    fn new(size: usize) -> Box<Self> {
+        Box::new(Self { bytes: BytesMut::with_capacity(size), size })
+    }
+
+    #[inline]
+    fn reclaim(&mut self) -> bool {
+        self.bytes.try_reclaim(self.size)
+    }
+}
+
+#[inline]
+fn take(size: usize) -> Option<Box<Block>> {
+    if size > LARGEST_LOCAL {
+        return take_shared(size);
+    }
+    LOCAL.try_with(|shelves| shelves.borrow_mut()[class(size)].take()).ok()?
+}
+
+#[inline]
+fn give_back(mut block: Box<Block>) {
+    block.bytes.clear();
+    if block.size > LARGEST_LOCAL {
+        return give_back_shared(block);
+    }
+    // A thread that is ending has no shelves, and simply frees the memory.
+    let _ = LOCAL.try_with(|shelves| shelves.borrow_mut()[class(block.size)].put(block));
+}
+
+#[inline(never)]
+fn take_shared(size: usize) -> Option<Box<Block>> {
+    let mut shared = SHARED.lock();
+    let free = shared.iter_mut().rposition(|block| block.size == size && block.reclaim())?;
+    shared.remove(free)
+}
+
+#[inline(never)]
+fn give_back_shared(block: Box<Block>) {
+    if block.size <= LARGEST_SHARED {
+        let mut shared = SHARED.lock();
+        shared.push_back(block);
+        while shared.iter().map(|block| block.size).sum::<usize>() > SHARED_BYTES {
+            shared.pop_front();
+        }
+    }
+}
+
+/// Blocks of one size.
+struct Shelf {
+    /// The one returned last, which is free again if its call ended at once.
+    newest: Option<Box<Block>>,
+    /// The others, oldest first.
+    older: VecDeque<Box<Block>>,
+}
 
 impl Shelf {
-    /// The newest buffer is free if its call ended at once; otherwise the oldest is the likeliest to be.
-    #[inline]
-    fn take(&mut self, size: usize) -> Option<BytesMut> {
-        if self.0.back_mut()?.try_reclaim(size) {
-            return self.0.pop_back();
-        }
-        if self.0.front_mut()?.try_reclaim(size) {
-            return self.0.pop_front();
-        }
-        self.0.rotate_left(1);
-        None
+    const fn new() -> Self {
+        Self { newest: None, older: VecDeque::new() }
     }
 
     #[inline]
-    fn put(&mut self, bytes: BytesMut, size: usize) {
-        if self.0.len() * size >= LOCAL_BYTES_PER_CLASS {
-            self.0.pop_front();
-        }
-        self.0.push_back(bytes);
+    fn take(&mut self) -> Option<Box<Block>> {
+        self.newest.take_if(|block| block.reclaim()).or_else(|| self.take_older())
     }
-}
 
-fn take_shared(size: usize) -> Option<BytesMut> {
-    let mut shared = SHARED.lock();
-    let free = shared.iter_mut().rposition(|(held, bytes)| *held == size && bytes.try_reclaim(size))?;
-    shared.remove(free).map(|(_, bytes)| bytes)
+    /// The youngest is the likeliest to be in the cache, and the oldest to be free.
+    #[inline(never)]
+    fn take_older(&mut self) -> Option<Box<Block>> {
+        let free = self.older.pop_back_if(|block| block.reclaim());
+        let free = free.or_else(|| self.older.pop_front_if(|block| block.reclaim()));
+        if free.is_none() && !self.older.is_empty() {
+            self.older.rotate_left(1);
+        }
+        free
+    }
+
+    #[inline]
+    fn put(&mut self, block: Box<Block>) {
+        if let Some(displaced) = self.newest.replace(block) {
+            self.put_older(displaced);
+        }
+    }
+
+    #[inline(never)]
+    fn put_older(&mut self, block: Box<Block>) {
+        if self.older.len() * block.size >= LOCAL_BYTES_PER_CLASS {
+            self.older.pop_front();
+        }
+        self.older.push_back(block);
+    }
 }
 
 /// Small classes double. Large ones go in four steps to the next power of two, to waste at most a fifth.

@@ -3,7 +3,7 @@ use std::ops::Deref;
 use std::pin::pin;
 use std::task::{Context, Poll};
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::pool::{self, Buffer, LARGEST_LOCAL};
@@ -23,11 +23,11 @@ impl ReadBuf {
     ///
     /// # Panics
     /// If fewer than `len` bytes are there.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, len: usize) -> Bytes {
         self.expected = 0;
         if len >= READ_SIZE / 2 && len >= self.buffer.size() / 4 {
-            return self.buffer.split_to(len).freeze();
+            return self.buffer.split_to(len);
         }
         let bytes = pool::copy(&self.buffer[..len]);
         self.buffer.advance(len);
@@ -57,7 +57,7 @@ impl ReadBuf {
         if self.buffer.room() < bytes.len() {
             self.move_to(Buffer::new((self.len() + bytes.len()).max(self.len() * 2)));
         }
-        self.buffer.extend_from_slice(bytes);
+        self.buffer.put(bytes);
     }
 
     /// Reads once from `io`, and returns how many bytes came; zero means that the peer has closed.
@@ -67,7 +67,8 @@ impl ReadBuf {
         }
         // Stopping at the end of a large message leaves nothing behind it to copy.
         let limit = if self.expected > self.len().max(READ_SIZE) { self.expected - self.len() } else { usize::MAX };
-        pin!(io.read_buf(&mut (&mut *self.buffer).limit(limit))).poll(cx)
+        let buffer = self.buffer.bytes_mut().expect("an empty buffer must grow");
+        pin!(io.read_buf(&mut buffer.limit(limit))).poll(cx)
     }
 
     /// Gives back the memory that the bytes still here do not need. Call it before waiting.
@@ -112,7 +113,7 @@ impl ReadBuf {
     }
 
     fn move_to(&mut self, mut buffer: Buffer) {
-        buffer.extend_from_slice(&self.buffer);
+        buffer.put(&self.buffer);
         self.buffer = buffer;
     }
 }

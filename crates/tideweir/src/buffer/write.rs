@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::AsyncWrite;
 
 use super::pool::{Buffer, LARGEST_LOCAL};
@@ -42,9 +42,7 @@ impl WriteBuf {
     /// Appends a copy of `bytes`.
     #[inline(always)]
     pub fn put(&mut self, bytes: &[u8]) {
-        if self.tail.room() >= bytes.len() {
-            self.tail.extend_from_slice(bytes);
-        } else {
+        if !self.tail.try_put(bytes) {
             self.grow_and_put(bytes);
         }
     }
@@ -93,7 +91,7 @@ impl WriteBuf {
         if self.tail.room() < len {
             self.grow(len);
         }
-        self.tail.spare_capacity_mut()
+        self.tail.bytes_mut().map_or(&mut [], BytesMut::spare_capacity_mut)
     }
 
     /// Appends the first `len` bytes of the [`room`](Self::room).
@@ -103,16 +101,17 @@ impl WriteBuf {
     #[inline(always)]
     #[allow(unsafe_code, reason = "the caller vouches for the bytes")]
     pub unsafe fn advance(&mut self, len: usize) {
-        let len = self.tail.len() + len;
-        // SAFETY: the new bytes lie within the capacity and are initialised, as the caller promises.
-        unsafe { self.tail.set_len(len) }
+        if let Some(tail) = self.tail.bytes_mut() {
+            // SAFETY: the new bytes lie within the capacity and are initialised, as the caller promises.
+            unsafe { tail.set_len(tail.len() + len) }
+        }
     }
 
     /// Discards the contents, and keeps the last buffer for what comes next.
     #[inline]
     pub fn clear(&mut self) {
         self.sealed = None;
-        self.tail.clear();
+        self.tail.bytes_mut().into_iter().for_each(BytesMut::clear);
     }
 
     /// How many bytes there are to send.
@@ -142,12 +141,12 @@ impl WriteBuf {
     /// The contents in one piece, which takes a copy if they are in several.
     pub fn into_bytes(mut self) -> Bytes {
         match self.sealed.as_mut() {
-            None => self.tail.split().freeze(),
+            None => self.tail.split(),
             Some(sealed) if sealed.pieces.len() == 1 && self.tail.is_empty() => mem::take(&mut sealed.pieces[0].0),
             Some(_) => {
                 let mut whole = Buffer::new(self.len());
-                self.chunks().for_each(|chunk| whole.extend_from_slice(chunk));
-                whole.split().freeze()
+                self.chunks().for_each(|chunk| whole.put(chunk));
+                whole.split()
             }
         }
     }
@@ -188,21 +187,26 @@ impl WriteBuf {
 
     #[inline(never)]
     fn grow_and_put(&mut self, bytes: &[u8]) {
+        if bytes.is_empty() {
+            return;
+        }
         let fills_tail = self.tail.len() + bytes.len() > LARGEST_LOCAL;
         let (first, rest) = bytes.split_at(if fills_tail { self.tail.room() } else { 0 });
-        self.tail.extend_from_slice(first);
+        self.tail.put(first);
         self.grow(rest.len());
-        self.tail.extend_from_slice(rest);
+        self.tail.put(rest);
     }
 
     /// Small contents move to a larger buffer; past the largest class they stay put and another buffer follows.
     #[inline(never)]
     fn grow(&mut self, room: usize) {
         let needed = self.tail.len() + room;
-        if needed <= LARGEST_LOCAL {
+        if self.tail.size() == 0 && room <= FIRST_SIZE {
+            self.tail = Buffer::new(FIRST_SIZE);
+        } else if needed <= LARGEST_LOCAL {
             let mut larger = Buffer::new(needed.max(self.tail.size() * 4).clamp(FIRST_SIZE, LARGEST_LOCAL));
             if !self.tail.is_empty() {
-                larger.extend_from_slice(&self.tail);
+                larger.put(&self.tail);
             }
             self.tail = larger;
         } else {
@@ -225,7 +229,7 @@ impl WriteBuf {
     fn seal(&mut self) {
         let mut tail = mem::take(&mut self.tail);
         if !tail.is_empty() {
-            self.sealed.get_or_insert_default().push(tail.split().freeze(), tail.size());
+            self.sealed.get_or_insert_default().push(tail.split(), tail.size());
         }
     }
 }

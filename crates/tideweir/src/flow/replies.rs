@@ -54,7 +54,7 @@ impl Replies {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<T>(&mut self, place: Place, encode: impl FnOnce(&mut WriteBuf) -> T) -> T {
         let mut discarded = None;
         let is_held = !self.is_due(place);

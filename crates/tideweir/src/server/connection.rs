@@ -22,7 +22,7 @@ struct Inner {
     server: Arc<Shared>,
     id: u64,
     peer: Peer,
-    task: Waker,
+    task: OnceLock<Waker>,
     /// What handlers have counted against the budget.
     held: AtomicUsize,
     gone: AtomicBool,
@@ -40,14 +40,14 @@ struct Rare {
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<Shared>, id: u64, peer: Peer, task: Waker) -> Self {
-        let (held, gone, closing, aborted, rare) = Default::default();
+    pub(super) fn new(server: Arc<Shared>, id: u64, peer: Peer) -> Self {
+        let (task, held, gone, closing, aborted, rare) = Default::default();
         Self(Arc::new(Inner { server, id, peer, task, held, gone, closing, aborted, rare }))
     }
 
     /// A connection that belongs to no server, with the default limits, for testing a codec.
     pub fn detached() -> Self {
-        Self::new(Shared::detached(), 0, Peer::Local, Waker::noop().clone())
+        Self::new(Shared::detached(), 0, Peer::Local)
     }
 
     /// A number that no other connection to this server has had.
@@ -135,13 +135,12 @@ impl Connection {
         &self.0.held
     }
 
-    #[inline]
-    pub(super) fn task(&self) -> &Waker {
-        &self.0.task
+    pub(super) fn set_task(&self, task: Waker) {
+        self.0.task.get_or_init(|| task);
     }
 
     pub(super) fn wake(&self) {
-        self.0.task.wake_by_ref();
+        self.0.task.get().into_iter().for_each(Waker::wake_by_ref);
     }
 
     #[inline]

@@ -26,7 +26,7 @@ pub(crate) fn inherited_deadline() -> Option<Instant> {
 }
 
 /// Runs `work`, which must not unwind, as part of a call with that deadline.
-#[inline]
+#[inline(always)]
 pub(super) fn with_deadline<T>(deadline: Option<Instant>, work: impl FnOnce() -> T) -> T {
     let outer = deadline.map(|deadline| DEADLINE.replace(Some(deadline)));
     let result = work();

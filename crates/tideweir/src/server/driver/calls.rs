@@ -7,14 +7,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::handler::Handler;
-use crate::codec::{Failure, ServerCodec};
+use super::host::{Host, ResponseOf, TagOf};
+use crate::codec::Failure;
 use crate::flow::Place;
-use crate::{ResponseOf, Service};
-
-pub(super) type TagOf<S> = <<S as Service>::Codec as ServerCodec>::Tag;
 
 /// The calls in flight on one connection, each in a numbered slot.
-pub(super) struct Calls<S: Service> {
+pub(super) struct Calls<S: Host> {
     slots: Vec<Slot<S>>,
     free: Vec<u32>,
     inbox: Arc<Inbox<S>>,
@@ -26,7 +24,7 @@ pub(super) struct Calls<S: Service> {
     barriers: usize,
 }
 
-struct Slot<S: Service> {
+struct Slot<S: Host> {
     /// `None` while it is away on a pool.
     handler: Option<Box<Handler<S>>>,
     call: Option<(TagOf<S>, Plan)>,
@@ -50,7 +48,7 @@ pub(super) struct Plan {
 }
 
 /// What became of a handler on a pool.
-pub(super) enum Outcome<S: Service> {
+pub(super) enum Outcome<S: Host> {
     Polled(Poll<Result<ResponseOf<S>, Failure>>),
     /// Memory was too short to poll it.
     Deferred,
@@ -58,7 +56,7 @@ pub(super) enum Outcome<S: Service> {
 
 type Returned<S> = (u32, Box<Handler<S>>, Outcome<S>);
 
-impl<S: Service> Calls<S> {
+impl<S: Host> Calls<S> {
     pub(super) fn new() -> Self {
         let mail = Mail { woken: VecDeque::new(), returned: VecDeque::new(), task: None, closed: false };
         let (slots, free, woken, returned) = Default::default();
@@ -184,7 +182,7 @@ impl<S: Service> Calls<S> {
 }
 
 /// A returned handler and the inbox refer to each other, so neither would be freed by itself.
-impl<S: Service> Drop for Calls<S> {
+impl<S: Host> Drop for Calls<S> {
     fn drop(&mut self) {
         let mut mail = self.inbox.0.lock();
         (mail.closed, mail.task) = (true, None);
@@ -193,16 +191,16 @@ impl<S: Service> Drop for Calls<S> {
 }
 
 /// Where wakers and workers leave word for a connection. A batch of words wakes it once.
-pub(super) struct Inbox<S: Service>(Mutex<Mail<S>>);
+pub(super) struct Inbox<S: Host>(Mutex<Mail<S>>);
 
-struct Mail<S: Service> {
+struct Mail<S: Host> {
     woken: VecDeque<u32>,
     returned: VecDeque<Returned<S>>,
     task: Option<Waker>,
     closed: bool,
 }
 
-impl<S: Service> Inbox<S> {
+impl<S: Host> Inbox<S> {
     pub(super) fn wake(&self, slot: u32) {
         self.deliver(|mail| mail.woken.push_back(slot));
     }

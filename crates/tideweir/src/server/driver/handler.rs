@@ -5,22 +5,21 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::{self, Poll, Wake, Waker};
 
-use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::Local;
 use super::calls::{Inbox, Outcome};
-use crate::codec::{Failure, ServerCodec};
+use super::host::{Host, RequestOf, ResponseOf};
+use crate::Context;
+use crate::codec::Failure;
 use crate::flow::{Budget, Pressure};
 use crate::server::context::with_deadline;
 use crate::workers::Job;
-use crate::{Context, RequestOf, ResponseOf, Service};
 
 /// Room for one call's future, with its waker. It is allocated once and used for call after call.
 ///
 /// For a call on a pool, the whole handler travels to a worker, is polled there, and comes back through the inbox.
-pub(super) struct Handler<S: Service> {
-    future: Pin<Box<dyn Reusable<S>>>,
+pub(super) struct Handler<S: Host> {
+    future: Pin<Box<Option<S::Future>>>,
     alarm: Arc<Alarm<S>>,
     waker: Waker,
     deadline: Option<Instant>,
@@ -28,29 +27,29 @@ pub(super) struct Handler<S: Service> {
     clearance: Option<(Arc<Budget>, Pressure)>,
 }
 
-impl<S: Service> Handler<S> {
+impl<S: Host> Handler<S> {
     pub(super) fn new(slot: u32, inbox: Arc<Inbox<S>>) -> Box<Self> {
-        let begin = |service: Arc<Local<S>>, cx: Context, request| async move {
-            S::Codec::serve(&*service.0, &cx, request).await
-        };
         let alarm = Arc::new(Alarm { slot, rung: AtomicBool::new(false), inbox });
-        let future = Box::pin(Storage { begin, future: None });
+        let future = Box::pin(None);
         Box::new(Self { future, waker: alarm.clone().into(), alarm, deadline: None, clearance: None })
     }
 
-    #[inline]
-    pub(super) fn load(&mut self, service: Arc<Local<S>>, cx: Context, request: RequestOf<S>) {
+    #[inline(always)]
+    pub(super) fn load(&mut self, host: &S, cx: Context, request: RequestOf<S>) {
         self.deadline = cx.deadline();
         // Nobody can be waking this call yet; a late wake-up for the slot's last call does no harm.
         self.alarm.rung.store(false, Relaxed);
-        self.future.as_mut().load(service, cx, request);
+        // With nothing left to drop, the new future is built in place instead of being copied there.
+        self.future.set(None);
+        self.future.set(Some(host.begin(cx, request)));
     }
 
     /// Polls a call that was just loaded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&mut self) -> Poll<Result<ResponseOf<S>, Failure>> {
         let mut cx = task::Context::from_waker(&self.waker);
-        let poll = AssertUnwindSafe(|| self.future.as_mut().poll(&mut cx));
+        let poll =
+            AssertUnwindSafe(|| self.future.as_mut().as_pin_mut().map_or(Poll::Pending, |call| call.poll(&mut cx)));
         match with_deadline(self.deadline, || catch_unwind(poll)) {
             Ok(poll) => poll.map(Ok),
             Err(_) => Poll::Ready(Err(Failure::Panicked)),
@@ -65,11 +64,11 @@ impl<S: Service> Handler<S> {
 
     /// Drops a call that has not finished.
     pub(super) fn clear(&mut self) {
-        let _ = catch_unwind(AssertUnwindSafe(|| self.future.as_mut().clear()));
+        let _ = catch_unwind(AssertUnwindSafe(|| self.future.set(None)));
     }
 
     pub(super) fn size(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.future)
+        size_of::<Self>() + size_of::<S::Future>()
     }
 
     /// Readies it for a worker, which sends it back unpolled if memory has become shorter than it is now.
@@ -84,7 +83,7 @@ impl<S: Service> Handler<S> {
     }
 }
 
-impl<S: Service> Job for Handler<S> {
+impl<S: Host> Job for Handler<S> {
     fn run(mut self: Box<Self>) {
         let cleared = self.clearance.take().is_none_or(|(budget, up_to)| budget.pressure() <= up_to);
         let outcome = if cleared { Outcome::Polled(self.resume()) } else { Outcome::Deferred };
@@ -98,13 +97,13 @@ impl<S: Service> Job for Handler<S> {
 }
 
 /// Wakes one call, so that a connection with a thousand in flight polls only those that can go on.
-struct Alarm<S: Service> {
+struct Alarm<S: Host> {
     slot: u32,
     rung: AtomicBool,
     inbox: Arc<Inbox<S>>,
 }
 
-impl<S: Service> Wake for Alarm<S> {
+impl<S: Host> Wake for Alarm<S> {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -113,41 +112,5 @@ impl<S: Service> Wake for Alarm<S> {
         if !self.rung.swap(true, AcqRel) {
             self.inbox.wake(self.slot);
         }
-    }
-}
-
-/// Hides the type of a service's future, which cannot be named.
-trait Reusable<S: Service>: Send {
-    fn load(self: Pin<&mut Self>, service: Arc<Local<S>>, cx: Context, request: RequestOf<S>);
-    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<ResponseOf<S>>;
-    fn clear(self: Pin<&mut Self>);
-}
-
-pin_project! {
-    struct Storage<B, F> {
-        begin: B,
-        #[pin]
-        future: Option<F>,
-    }
-}
-
-impl<S, B, F> Reusable<S> for Storage<B, F>
-where
-    S: Service,
-    B: Fn(Arc<Local<S>>, Context, RequestOf<S>) -> F + Send,
-    F: Future<Output = ResponseOf<S>> + Send,
-{
-    fn load(self: Pin<&mut Self>, service: Arc<Local<S>>, cx: Context, request: RequestOf<S>) {
-        let mut this = self.project();
-        this.future.set(Some((this.begin)(service, cx, request)));
-    }
-
-    /// A future that has returned holds nothing, so it is left in place until the next is loaded.
-    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<ResponseOf<S>> {
-        self.project().future.as_pin_mut().map_or(Poll::Pending, |future| future.poll(cx))
-    }
-
-    fn clear(self: Pin<&mut Self>) {
-        self.project().future.set(None);
     }
 }

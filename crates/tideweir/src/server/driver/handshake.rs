@@ -3,12 +3,12 @@ use std::pin::pin;
 
 use futures_util::future::{Either, select};
 
-use crate::net::tls::ServerTls;
 use crate::net::{Peer, Stream};
 use crate::server::shared::{Phase, Shared};
 
-/// Runs a client's TLS handshake, unless the server stops first.
-pub(super) async fn accept(tls: &ServerTls, server: &Shared, stream: Stream, peer: Peer) -> Option<Stream> {
+/// Runs a client's TLS handshake if the server requires one, unless the server stops first.
+pub(super) async fn accept(server: &Shared, stream: Stream, peer: Peer) -> Option<Stream> {
+    let Some(tls) = &server.settings.tls else { return Some(stream) };
     let stopped = server.until(|server| server.phase() > Phase::Draining);
     let Either::Left((accepted, _)) = select(pin!(tls.accept(stream)), pin!(stopped)).await else { return None };
     match accepted {

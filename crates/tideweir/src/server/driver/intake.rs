@@ -5,7 +5,8 @@ use std::task::Poll;
 
 use tokio::time::Instant;
 
-use super::calls::{Plan, TagOf};
+use super::calls::Plan;
+use super::host::{Host, RequestOf, TagOf};
 use super::turn::{Turn, poll_io};
 use crate::buffer::ReadBuf;
 use crate::codec::{Call, Failure, Headers, ProtocolError, ServerCodec};
@@ -13,13 +14,13 @@ use crate::flow::{Place, Pressure, SMALL, Ticket};
 use crate::server::settings::FOREVER;
 use crate::stats::{Close, Pause};
 use crate::workers::{NoRoom, Terms};
-use crate::{Context, Order, RequestOf, Service};
+use crate::{Context, Order};
 
 /// What framing may add to a message, and what is read to find the end of a stream that cannot say what it holds.
 const SLACK: usize = 64 << 10;
 
 /// A call that has been decoded and not yet admitted.
-pub(super) struct Arrived<S: Service> {
+pub(super) struct Arrived<S: Host> {
     request: RequestOf<S>,
     tag: TagOf<S>,
     headers: Headers,
@@ -27,11 +28,13 @@ pub(super) struct Arrived<S: Service> {
     pub(super) plan: Plan,
 }
 
-impl<S: Service> Turn<'_, '_, S> {
+impl<S: Host> Turn<'_, '_, S> {
     /// Starts calls until there are no more, the turn is over, or something calls for a pause.
     pub(super) fn take_in(&mut self) -> Option<Pause> {
         self.starved = false;
-        if let Some(Err(pause)) = self.work.waiting.take().map(|call| self.admit(call)) {
+        if self.work.waiting.is_some()
+            && let Some(pause) = self.admit_waiting()
+        {
             return Some(pause);
         }
         loop {
@@ -78,6 +81,7 @@ impl<S: Service> Turn<'_, '_, S> {
         self.work.input = ReadBuf::default();
     }
 
+    #[inline(never)]
     fn read(&mut self) -> ControlFlow<Option<Pause>> {
         if self.work.input.must_grow() {
             // The reserve is for the first read of a message; a large one goes on only on the overdraft.
@@ -110,7 +114,7 @@ impl<S: Service> Turn<'_, '_, S> {
         Break(None)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self) -> Result<Option<Arrived<S>>, ProtocolError> {
         let (work, settings) = (&mut *self.work, &self.server.settings);
         let available = work.input.len();
@@ -157,11 +161,17 @@ impl<S: Service> Turn<'_, '_, S> {
         Ok(Some(Arrived { request, tag, headers, deadline, plan }))
     }
 
+    #[inline(never)]
+    fn admit_waiting(&mut self) -> Option<Pause> {
+        let call = self.work.waiting.take()?;
+        self.admit(call).err()
+    }
+
     /// Starts the call, or refuses it, or keeps it for later and says why.
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self, call: Arrived<S>) -> Result<(), Pause> {
         if self.is_unwanted(&call.plan) {
-            self.answer(None, call.tag, call.plan, Err(Failure::Overloaded));
+            self.refuse(call.tag, call.plan);
             return Ok(());
         }
         if let Some(pause) = self.hindrance(&call.plan) {
@@ -180,13 +190,13 @@ impl<S: Service> Turn<'_, '_, S> {
     }
 
     /// Whether a call that has not started is overdue, or its caller is known to have gone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_unwanted(&self, plan: &Plan) -> bool {
         (self.work.replies.is_cut() && !plan.oneway) || plan.start_by.is_some_and(|start_by| start_by <= self.now)
     }
 
     /// Each cause is looked at afresh every time, so a call starts only when all of them have cleared.
-    #[inline]
+    #[inline(always)]
     fn hindrance(&mut self, plan: &Plan) -> Option<Pause> {
         let in_flight = self.work.calls.len();
         if !self.work.calls_valve.is_open(in_flight, self.server.settings.connection_calls) {
@@ -204,11 +214,17 @@ impl<S: Service> Turn<'_, '_, S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn may_reply(&mut self) -> bool {
         self.work.unsent_valve.is_open(self.work.replies.unsent(), self.server.settings.unsent_bytes)
     }
 
+    #[inline(never)]
+    fn refuse(&mut self, tag: TagOf<S>, plan: Plan) {
+        self.answer(None, tag, plan, Err(Failure::Overloaded));
+    }
+
+    #[inline(never)]
     fn start_on(&mut self, pool: u32, call: Arrived<S>) -> Result<(), Pause> {
         let Plan { start_by, oneway, .. } = call.plan;
         let (server, index) = (self.server, pool as usize);
@@ -225,7 +241,7 @@ impl<S: Service> Turn<'_, '_, S> {
                 vacancy.fill(self.work.calls.send_away(slot).into_job(&server.budget, self.account.pressure()));
                 self.work.shed_at = self.work.shed_at.into_iter().chain(start_by).min();
             }
-            Err(NoRoom::Hopeless) => self.answer(None, call.tag, call.plan, Err(Failure::Overloaded)),
+            Err(NoRoom::Hopeless) => self.refuse(call.tag, call.plan),
             Err(NoRoom::Full) => {
                 self.work.waiting = Some(call);
                 return Err(Pause::Pool);
@@ -234,15 +250,16 @@ impl<S: Service> Turn<'_, '_, S> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn load(&mut self, call: Arrived<S>) -> (u32, TagOf<S>, Plan) {
         let Arrived { request, tag, headers, deadline, plan } = call;
         let (slot, handler) = self.work.calls.vacancy();
         let cx = Context::new(self.connection.clone(), slot, plan.oneway, deadline, headers);
-        handler.load(self.service.clone(), cx, request);
+        handler.load(self.host, cx, request);
         (slot, tag, plan)
     }
 
+    #[inline(never)]
     fn occupy(&mut self, tag: TagOf<S>, mut plan: Plan) {
         if plan.place == Place::Back {
             plan.place = self.work.replies.reserve();

@@ -6,6 +6,7 @@ use tokio::time::timeout;
 
 use crate::buffer::ReadBuf;
 use crate::net::Stream;
+use crate::server::shared::Seat;
 
 const SENT_CHECK: Duration = Duration::from_millis(20);
 /// A peer that has been told of the end, and has said nothing for this long, is taken to have heard.
@@ -16,12 +17,12 @@ const LONGEST_GOODBYE: Duration = Duration::from_secs(5);
 ///
 /// A socket that is closed while the peer still sends answers with a reset, which destroys the replies on their way.
 /// So whatever still comes is read and dropped, until the replies are out and the peer has closed or fallen quiet.
-pub(super) async fn close(mut stream: Stream, patience: Duration) {
+pub(super) async fn close(mut stream: Stream, seat: Seat) {
     let sent = async {
         while !stream.has_sent_all() && timeout(SENT_CHECK, discard(&mut stream)).await != Ok(false) {}
         stream.shutdown().await
     };
-    if let Ok(Ok(())) = timeout(patience, sent).await {
+    if let Ok(Ok(())) = timeout(seat.server.settings.stall_timeout, sent).await {
         let quiet = async { while timeout(QUIET, discard(&mut stream)).await == Ok(true) {} };
         let _ = timeout(LONGEST_GOODBYE, quiet).await;
     }

@@ -8,6 +8,7 @@ mod calls;
 mod handler;
 #[cfg(feature = "tls")]
 mod handshake;
+mod host;
 mod intake;
 mod linger;
 mod progress;
@@ -23,6 +24,7 @@ use std::task::{Poll, Waker};
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
+use self::host::Host;
 use self::turn::{Step, Turn};
 use self::work::Work;
 use super::shared::Seat;
@@ -30,40 +32,21 @@ use super::{Connection, Service};
 use crate::flow::{Account, Permits, Ticket};
 use crate::net::{Peer, Stream};
 
-/// Spawns the task of one connection on the current runtime.
+/// Starts to serve one connection on the current runtime.
+///
+/// Opening it is a task of its own, so that the task that stays carries none of the memory for that.
 pub(super) fn spawn<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, peer: Peer) {
-    #[cfg(feature = "tls")]
-    if let Some(tls) = seat.server.settings.tls.clone() {
-        // The handshake has a task of its own, so that its memory goes when it ends.
-        tokio::spawn(async move {
-            if let Some(stream) = handshake::accept(&tls, &seat.server, stream, peer).await {
-                spawn_driver(service, seat, stream, peer);
-            }
-        });
-        return;
-    }
-    spawn_driver(service, seat, stream, peer);
-}
-
-fn spawn_driver<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, peer: Peer) {
     tokio::spawn(async move {
-        let seat = seat;
-        let closing = {
-            let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-            let mut driver = Driver::new(service, &seat, stream, peer, task);
-            let mut timer = pin!(sleep_until(Instant::now()));
-            // Unlike waking ourselves, `yield_now` lets the runtime look for other connections' events first.
-            while poll_fn(|cx| Turn::take(&mut driver, timer.as_mut(), cx)).await == Step::Yield {
-                yield_now().await;
-            }
-            Box::pin(linger::close(driver.stream, seat.server.settings.stall_timeout))
-        };
-        closing.await;
+        #[cfg(feature = "tls")]
+        let Some(stream) = handshake::accept(&seat.server, stream, peer).await else { return };
+        let shares = Shares::new(&seat, peer);
+        let (codec, host) = (service.codec(&shares.connection), host::host(service));
+        tokio::spawn(Driver { host, stream, codec, shares, work: None, idle_since: None, has_called: false }.run(seat));
     });
 }
 
-struct Driver<S: Service> {
-    service: Arc<Local<S>>,
+struct Driver<S: Host> {
+    host: S,
     stream: Stream,
     codec: S::Codec,
     shares: Shares,
@@ -72,8 +55,24 @@ struct Driver<S: Service> {
     has_called: bool,
 }
 
-/// A connection's own reference to the service. Each call clones this one, so threads do not contend for a count.
-struct Local<S>(Arc<S>);
+impl<S: Host> Driver<S> {
+    #[expect(clippy::manual_async_fn, reason = "an async fn would store its arguments twice")]
+    fn run(mut self, seat: Seat) -> impl Future<Output = ()> {
+        async move {
+            self.shares.enlist(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+            let mut timer = pin!(sleep_until(Instant::now()));
+            // Unlike waking ourselves, `yield_now` lets the runtime look for other connections' events first.
+            while poll_fn(|cx| Turn::take(&mut self, timer.as_mut(), cx)).await == Step::Yield {
+                yield_now().await;
+            }
+            Box::pin(linger::close(self.into_stream(), seat)).await;
+        }
+    }
+
+    fn into_stream(self) -> Stream {
+        self.stream
+    }
+}
 
 /// What a connection holds of its server. However the task ends, dropping this gives it all back.
 struct Shares {
@@ -86,32 +85,22 @@ struct Shares {
     listed: Ticket,
 }
 
-impl<S: Service> Driver<S> {
-    fn new(service: Arc<S>, seat: &Seat, stream: Stream, peer: Peer, task: Waker) -> Self {
-        let server = &seat.server;
-        let mut shares = Shares {
-            connection: Connection::new(server.clone(), seat.id, peer, task),
-            permits: Permits::new(server.admission.clone()),
-            account: Account::new(server.budget.clone()),
+impl Shares {
+    fn new(seat: &Seat, peer: Peer) -> Self {
+        tracing::debug!(%peer, id = seat.id, "connection opened");
+        Self {
+            connection: Connection::new(seat.server.clone(), seat.id, peer),
+            permits: Permits::new(seat.server.admission.clone()),
+            account: Account::new(seat.server.budget.clone()),
             unsent: 0,
             listed: Ticket::default(),
-        };
-        server.connections.join(&mut shares.listed, shares.connection.task());
-        tracing::debug!(%peer, id = seat.id, "connection opened");
-        #[cfg(feature = "tls")]
-        if let Some(identity) = stream.peer_identity() {
-            shares.connection.set(identity);
         }
-        let codec = service.codec(&shares.connection);
-        Self {
-            service: Arc::new(Local(service)),
-            stream,
-            codec,
-            shares,
-            work: None,
-            idle_since: None,
-            has_called: false,
-        }
+    }
+
+    /// Tells the server and handlers which task to wake.
+    fn enlist(&mut self, task: Waker) {
+        self.connection.server().connections.join(&mut self.listed, &task);
+        self.connection.set_task(task);
     }
 }
 

@@ -3,17 +3,17 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use super::calls::{Outcome, Plan, TagOf};
+use super::calls::{Outcome, Plan};
+use super::host::{Host, ResponseOf, TagOf};
 use super::turn::Turn;
 use crate::codec::{Failure, ServerCodec};
 use crate::flow::{Place, Pressure, SMALL};
 use crate::stats::Close;
-use crate::{ResponseOf, Service};
 
 /// A frozen call may hold a lock that the oldest one needs, so it is not left frozen for long.
 const THAW_AFTER: Duration = Duration::from_secs(1);
 
-impl<S: Service> Turn<'_, '_, S> {
+impl<S: Host> Turn<'_, '_, S> {
     /// Takes results from the pools and polls the calls that were woken. Says whether any went on.
     pub(super) fn advance(&mut self) -> bool {
         self.frozen = false;
@@ -105,7 +105,7 @@ impl<S: Service> Turn<'_, '_, S> {
     }
 
     /// Encodes the reply to a call that has left `slot`, or never had one, into its place.
-    #[inline]
+    #[inline(always)]
     pub(super) fn answer(
         &mut self,
         slot: Option<u32>,

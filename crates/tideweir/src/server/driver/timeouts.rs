@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
+use super::host::Host;
 use super::turn::{Turn, poll_io};
-use crate::Service;
 use crate::flow::{Pressure, SMALL};
 use crate::stats::Close;
 
@@ -62,7 +62,7 @@ impl Alarm {
     }
 }
 
-impl<S: Service> Turn<'_, '_, S> {
+impl<S: Host> Turn<'_, '_, S> {
     /// Runs after the turn's I/O, so that our own lateness is never taken for the peer's.
     pub(super) fn watch_clocks(&mut self, mut timer: Pin<&mut Sleep>) {
         let mut alarm = Alarm { now: self.now, next: None };

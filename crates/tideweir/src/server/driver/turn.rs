@@ -1,6 +1,5 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -9,14 +8,15 @@ use tokio::io::AsyncWrite;
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep};
 
+use super::Driver;
+use super::host::Host;
 use super::work::Work;
-use super::{Driver, Local};
+use crate::Connection;
 use crate::flow::{Account, Permits};
 use crate::net::Stream;
 use crate::server::Shared;
 use crate::server::shared::Phase;
 use crate::stats::Pause;
-use crate::{Connection, Service};
 
 /// A turn ends after this long or this many steps, so that a busy connection cannot starve the others.
 const LONGEST_TURN: Duration = Duration::from_micros(500);
@@ -26,10 +26,10 @@ const MOST_STEPS: u32 = 2048;
 ///
 /// It lets calls go on (`progress`), takes new ones in (`intake`) and writes what they produced, all of it at once.
 /// Nothing waits for a batch to fill: a batch is whatever was ready.
-pub(super) struct Turn<'a, 'w, S: Service> {
+pub(super) struct Turn<'a, 'w, S: Host> {
     pub(super) server: &'a Shared,
     pub(super) connection: &'a Connection,
-    pub(super) service: &'a Arc<Local<S>>,
+    pub(super) host: &'a S,
     pub(super) stream: &'a mut Stream,
     pub(super) codec: &'a mut S::Codec,
     pub(super) permits: &'a mut Permits,
@@ -62,15 +62,15 @@ pub(super) enum Step {
     Close,
 }
 
-impl<S: Service> Turn<'_, '_, S> {
+impl<S: Host> Turn<'_, '_, S> {
     pub(super) fn take(driver: &mut Driver<S>, timer: Pin<&mut Sleep>, cx: &mut Context<'_>) -> Poll<Step> {
-        let Driver { service, stream, codec, shares, work: kept, idle_since, has_called } = driver;
+        let Driver { host, stream, codec, shares, work: kept, idle_since, has_called } = driver;
         let mut work = kept.take().unwrap_or_else(Work::take);
         let (server, now) = (shares.connection.server(), Instant::now());
         let mut turn = Turn {
             server,
             connection: &shares.connection,
-            service,
+            host,
             stream,
             codec,
             permits: &mut shares.permits,
@@ -91,7 +91,7 @@ impl<S: Service> Turn<'_, '_, S> {
             queued_on: None,
         };
         if server.phase() > Phase::Serving {
-            server.connections.join(&mut shares.listed, shares.connection.task());
+            server.connections.join(&mut shares.listed, turn.cx.waker());
             if server.phase() == Phase::Stopped {
                 turn.hang_up();
                 return Poll::Ready(Step::Close);

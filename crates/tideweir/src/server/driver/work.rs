@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::arrivals::Arrivals;
 use super::calls::Calls;
+use super::host::Host;
 use super::intake::Arrived;
 use super::timeouts::Pace;
-use crate::Service;
 use crate::buffer::ReadBuf;
 use crate::flow::{Replies, Ticket, Valve};
 use crate::stats::{Pause, Tally};
@@ -27,7 +27,7 @@ struct Spare {
 }
 
 /// The state of a connection that has something to do.
-pub(super) struct Work<S: Service> {
+pub(super) struct Work<S: Host> {
     pub(super) input: ReadBuf,
     pub(super) arrivals: Arrivals,
     /// Reading ends at the first message boundary from this offset on.
@@ -61,7 +61,7 @@ pub(super) struct Work<S: Service> {
     pub(super) cut_at: Option<Instant>,
 }
 
-impl<S: Service> Work<S> {
+impl<S: Host> Work<S> {
     pub(super) fn take() -> Box<Self> {
         let spare = SPARE.with_borrow_mut(|spare| {
             let (work, slots) = spare.works.remove(spare.works.iter().rposition(|(work, _)| work.is::<Self>())?)?;
