@@ -12,13 +12,15 @@ pub mod net;
 mod placement;
 mod server;
 pub mod stats;
+#[cfg(feature = "tower")]
+pub mod tower;
 mod workers;
 
 pub use bytes::Bytes;
 pub use codec::Order;
 pub use flow::Watermarks;
 pub use server::{
-    CallInfo, Connection, Context, Disconnected, Handle, Handler, Middleware, Pusher, RequestOf, ResponseOf, Running,
-    Server, Service, blocking_service, service,
+    Broadcast, CallInfo, Connection, Context, Disconnected, Handle, Handler, Middleware, Pusher, RequestOf, ResponseOf,
+    Running, Server, Service, Slow, blocking_service, service,
 };
 pub use workers::Pool;

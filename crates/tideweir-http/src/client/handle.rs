@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use http::uri::PathAndQuery;
 use http::{Method, Request, Response, Uri};
-use tideweir::client::{CallOptions, Error, IntoBackends, Replies};
+use tideweir::client::{Answer, CallOptions, Error, IntoBackends, Middleware, Next, Replies};
 
 use super::{ClientBuilder, ClientCodec};
 
@@ -68,6 +68,16 @@ impl Client {
         let mut parts = self.engine.stream(request, options).await?;
         let head = parts.next().await?.expect("the codec begins every streamed response with its head");
         Ok(head.map(|_| Download(parts)))
+    }
+
+    /// Puts `middleware` around every request, as the engine's [`wrap`](tideweir::client::Client::wrap) does.
+    #[must_use]
+    pub fn wrap<F>(self, middleware: F) -> Self
+    where
+        F: AsyncFn(&Request<Bytes>, &CallOptions, Next<ClientCodec>) -> Result<Answer<ClientCodec>, Error>,
+        F: for<'a> Middleware<'a, ClientCodec>,
+    {
+        Self { engine: self.engine.wrap(middleware), ..self }
     }
 
     /// The engine's client under this one, which has the stats.

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use tideweir::buffer::WriteBuf;
-use tideweir::client::{CallOptions, Error, IntoBackends};
+use tideweir::client::{Answer, CallOptions, Error, IntoBackends, Middleware, Next};
 
 use super::{Call, ClientBuilder, ClientCodec, ClientError, Reply};
 use crate::{ApplicationException, ExceptionKind, Protocol, Str};
@@ -101,6 +101,18 @@ impl Client {
     /// A client for each backend, to call them all.
     pub async fn each_backend(&self) -> Result<Vec<Self>, Error> {
         Ok(self.engine.each_backend().await?.into_iter().map(|engine| self.on(engine)).collect())
+    }
+
+    /// Puts `middleware` around every call, as the engine's [`wrap`](tideweir::client::Client::wrap) does.
+    ///
+    /// A generated client takes it along: `CalculatorClient::from(client.wrap(..))`.
+    #[must_use]
+    pub fn wrap<F>(self, middleware: F) -> Self
+    where
+        F: AsyncFn(&Call, &CallOptions, Next<ClientCodec>) -> Result<Answer<ClientCodec>, Error>,
+        F: for<'a> Middleware<'a, ClientCodec>,
+    {
+        Self { engine: self.engine.wrap(middleware), ..self }
     }
 
     /// The engine's client under this one, which has the stats.

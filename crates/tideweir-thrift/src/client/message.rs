@@ -21,6 +21,11 @@ impl Call {
         arguments.freeze();
         Self { name: name.into(), protocol, arguments }
     }
+
+    /// The method's name, after its service's label if it has one.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
 }
 
 /// Passes on a call that a server received.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use super::call::{Expects, Outgoing};
 use super::cluster::Cluster;
 use super::connection::{Exchange, whole};
-use super::{CallOptions, Connection, Endpoint, Error, Replies, Stats};
+use super::middleware::Wrapped;
+use super::{Answer, CallOptions, Connection, Endpoint, Error, Middleware, Next, Options, Replies, Stats};
 use crate::codec::ClientCodec;
 
 /// Calls a service, through pools of connections to its backends or, in a session, on one connection.
@@ -16,6 +17,7 @@ pub struct Client<C: ClientCodec>(Route<C>);
 enum Route<C: ClientCodec> {
     Balanced(Arc<Cluster<C>>),
     Held(Connection<C>),
+    Wrapped(Arc<Wrapped<C>>),
 }
 
 impl<C: ClientCodec> Client<C> {
@@ -33,11 +35,30 @@ impl<C: ClientCodec> Client<C> {
     /// Sends a request whose reply comes in parts, and waits for the first. After that it is never retried.
     pub async fn stream(&self, request: &C::Request, options: &CallOptions) -> Result<Replies<C>, Error> {
         let (first, rest) = self.exchange(&Outgoing { request, options, expects: Expects::Parts }).await?;
-        let defaults = match &self.0 {
-            Route::Balanced(cluster) => cluster.options(),
-            Route::Held(connection) => connection.options(),
-        };
-        Ok(Replies::new(first, rest, options.timeout_or(defaults.timeout)))
+        Ok(Replies::new(first, rest, options.timeout_or(self.options().timeout)))
+    }
+
+    /// Puts `middleware` around every call, of sessions too. It runs once for a call, outside the retries.
+    ///
+    /// It is cloned for each call, and its future is boxed. The last one added runs first.
+    ///
+    /// ```
+    /// # use tideweir::client::{Connector, Options};
+    /// # use tideweir::codec::Lines;
+    /// let client = Connector::new(Options::new(), Lines::client).client("127.0.0.1:7000")?;
+    /// let client = client.wrap(async |request, options, next| {
+    ///     let answer = next.call(request, &options.clone().header("token", "secret")).await;
+    ///     println!("{request:?}: {:?}", answer.as_ref().map(|answer| answer.response()));
+    ///     answer
+    /// });
+    /// # Ok::<(), tideweir::client::Error>(())
+    /// ```
+    #[must_use]
+    pub fn wrap<F>(self, middleware: F) -> Self
+    where
+        F: AsyncFn(&C::Request, &CallOptions, Next<C>) -> Result<Answer<C>, Error> + for<'a> Middleware<'a, C>,
+    {
+        Self(Route::Wrapped(Wrapped::new(self, middleware)))
     }
 
     /// Opens a connection for the caller alone, for servers that tie a login, a transaction or a cursor to it.
@@ -48,6 +69,9 @@ impl<C: ClientCodec> Client<C> {
         match &self.0 {
             Route::Balanced(cluster) => Ok(Box::pin(cluster.session()).await?.into()),
             Route::Held(_) => Ok(self.clone()),
+            Route::Wrapped(wrapped) => {
+                Ok(Self(Route::Wrapped(wrapped.around(Box::pin(wrapped.inner.session()).await?))))
+            }
         }
     }
 
@@ -56,6 +80,10 @@ impl<C: ClientCodec> Client<C> {
         match &self.0 {
             Route::Balanced(cluster) => Ok(cluster.split().await?.into_iter().map(Self::balanced).collect()),
             Route::Held(_) => Ok(vec![self.clone()]),
+            Route::Wrapped(wrapped) => {
+                let clients = Box::pin(wrapped.inner.each_backend()).await?;
+                Ok(clients.into_iter().map(|client| Self(Route::Wrapped(wrapped.around(client)))).collect())
+            }
         }
     }
 
@@ -64,6 +92,7 @@ impl<C: ClientCodec> Client<C> {
         match &self.0 {
             Route::Balanced(cluster) => cluster.only_endpoint(),
             Route::Held(connection) => Some(connection.endpoint().clone()),
+            Route::Wrapped(wrapped) => wrapped.inner.endpoint(),
         }
     }
 
@@ -72,6 +101,7 @@ impl<C: ClientCodec> Client<C> {
         match &self.0 {
             Route::Balanced(_) => None,
             Route::Held(connection) => Some(connection),
+            Route::Wrapped(wrapped) => wrapped.inner.connection(),
         }
     }
 
@@ -80,6 +110,7 @@ impl<C: ClientCodec> Client<C> {
         match &self.0 {
             Route::Balanced(cluster) => cluster.stats(),
             Route::Held(_) => Stats::default(),
+            Route::Wrapped(wrapped) => wrapped.inner.stats(),
         }
     }
 
@@ -87,11 +118,20 @@ impl<C: ClientCodec> Client<C> {
         Self(Route::Balanced(Arc::new(cluster)))
     }
 
+    fn options(&self) -> &Options {
+        match &self.0 {
+            Route::Balanced(cluster) => cluster.options(),
+            Route::Held(connection) => connection.options(),
+            Route::Wrapped(wrapped) => wrapped.inner.options(),
+        }
+    }
+
     #[inline]
-    async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
+    pub(super) async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
         match &self.0 {
             Route::Balanced(cluster) => cluster.exchange(call).await,
             Route::Held(connection) => connection.exchange(call).await,
+            Route::Wrapped(wrapped) => wrapped.exchange(call).await,
         }
     }
 }
@@ -108,6 +148,7 @@ impl<C: ClientCodec> Clone for Client<C> {
         Self(match &self.0 {
             Route::Balanced(cluster) => Route::Balanced(cluster.clone()),
             Route::Held(connection) => Route::Held(connection.clone()),
+            Route::Wrapped(wrapped) => Route::Wrapped(wrapped.clone()),
         })
     }
 }

@@ -139,6 +139,11 @@ impl Connection {
         self.0.task.get_or_init(|| task);
     }
 
+    /// Unlike the id, it tells apart the connections of different servers, for as long as a clone is kept.
+    pub(super) fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub(super) fn wake(&self) {
         self.0.task.get().into_iter().for_each(Waker::wake_by_ref);
     }

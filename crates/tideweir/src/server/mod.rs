@@ -1,6 +1,7 @@
 //! Accepting connections and running their calls.
 
 mod accept;
+mod broadcast;
 mod builder;
 mod closures;
 mod connection;
@@ -15,6 +16,7 @@ mod settings;
 mod shared;
 mod start;
 
+pub use broadcast::{Broadcast, Slow};
 pub use builder::Server;
 pub use closures::{Handler, Middleware, blocking_service, service};
 pub use connection::Connection;

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::Connection;
 use crate::flow::Valve;
@@ -47,22 +48,25 @@ impl Pusher {
         &self.0
     }
 
+    /// Sends `message` if there is room for it now, and says whether there was.
+    pub(super) fn try_send(&self, message: &Bytes) -> Result<bool, Disconnected> {
+        self.0.open_outbox().state.lock().try_push(&self.0, message)
+    }
+
+    /// Since when the peer has taken nothing, if it is behind with its reading.
+    pub(super) fn stalled_since(&self) -> Option<Instant> {
+        self.0.open_outbox().state.lock().stalled_since
+    }
+
     async fn push(&self, message: Bytes, may_skip: bool) -> Result<bool, Disconnected> {
-        let (connection, outbox) = (&self.0, self.0.open_outbox());
+        let outbox = self.0.open_outbox();
         loop {
             let changed = pin!(outbox.changed.notified());
             {
                 let mut state = outbox.state.lock();
-                let queued = state.pushed_bytes;
-                if connection.is_gone() {
-                    return Err(Disconnected);
-                } else if state.valve.is_open(queued, connection.server().settings.unsent_bytes) {
-                    state.pushed_bytes += weight(&message);
-                    state.pushed.push_back(message);
-                    state.stir(connection);
-                    return Ok(true);
-                } else if may_skip && state.peer_is_behind {
-                    return Ok(false);
+                let is_sent = state.try_push(&self.0, &message)?;
+                if is_sent || (may_skip && state.stalled_since.is_some()) {
+                    return Ok(is_sent);
                 }
             }
             changed.await;
@@ -98,7 +102,7 @@ struct State {
     pushed_bytes: usize,
     valve: Valve,
     pushers: usize,
-    peer_is_behind: bool,
+    stalled_since: Option<Instant>,
     /// At most one part for each call.
     parts: Vec<Part>,
     part_bytes: usize,
@@ -108,6 +112,19 @@ struct State {
 }
 
 impl State {
+    fn try_push(&mut self, connection: &Connection, message: &Bytes) -> Result<bool, Disconnected> {
+        if connection.is_gone() {
+            return Err(Disconnected);
+        }
+        let has_room = self.valve.is_open(self.pushed_bytes, connection.server().settings.unsent_bytes);
+        if has_room {
+            self.pushed_bytes += weight(message);
+            self.pushed.push_back(message.clone());
+            self.stir(connection);
+        }
+        Ok(has_room)
+    }
+
     fn stir(&mut self, connection: &Connection) {
         if !mem::replace(&mut self.stirred, true) && !self.attended {
             connection.wake();
@@ -173,9 +190,9 @@ impl Outbox {
     }
 
     /// Ends the turn, and says whether a sender came meanwhile.
-    pub(super) fn leave(&self, peer_is_behind: bool) -> bool {
+    pub(super) fn leave(&self, stalled_since: Option<Instant>) -> bool {
         let mut state = self.state.lock();
-        if !mem::replace(&mut state.peer_is_behind, peer_is_behind) && peer_is_behind {
+        if mem::replace(&mut state.stalled_since, stalled_since).is_none() && stalled_since.is_some() {
             self.changed.notify_waiters();
         }
         state.attended = false;

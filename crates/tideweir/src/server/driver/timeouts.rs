@@ -20,7 +20,7 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How well a peer that we are waiting for is getting on.
 pub(super) struct Pace {
-    moved_at: Instant,
+    pub(super) moved_at: Instant,
     brisk_at: Instant,
     moved_since_brisk: usize,
 }

@@ -131,7 +131,8 @@ impl<S: Host> Turn<'_, '_, S> {
             return Poll::Ready(Step::Close);
         }
         let has_mail = self.work.calls.len() > 0 && self.work.calls.listen(self.cx.waker());
-        let has_output = self.connection.outbox().is_some_and(|outbox| outbox.leave(self.blocked));
+        let stalled_since = || self.work.stalled_write.as_ref().map(|pace| pace.moved_at);
+        let has_output = self.connection.outbox().is_some_and(|outbox| outbox.leave(stalled_since()));
         if self.unfinished || has_mail || has_output { Poll::Ready(Step::Yield) } else { Poll::Pending }
     }
 
