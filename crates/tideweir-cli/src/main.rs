@@ -1,6 +1,7 @@
 //! The `tideweir` command.
 
 mod arguments;
+mod bench;
 mod call;
 mod check;
 mod completions;
@@ -50,6 +51,8 @@ enum Command {
     Call(call::Args),
     /// Probe a fleet of servers, and report which stop working
     Monitor(monitor::Args),
+    /// Load a service, and measure its throughput and latency
+    Bench(bench::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Describe(args) => describe::run(args),
         Command::Call(args) => call::run(args),
         Command::Monitor(args) => monitor::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(terminal::report)

@@ -12,6 +12,8 @@ use tideweir_admin::Admin;
 use self::handler::{Handler, demo::DemoService};
 use crate::daemon::{self, DaemonArgs, StopSignals};
 
+pub const IDL: &str = include_str!("../../demo.thrift");
+
 /// How many `block` calls may hold a thread at once.
 const BLOCKING_THREADS: usize = 100;
 

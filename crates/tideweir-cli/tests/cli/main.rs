@@ -1,5 +1,6 @@
 //! The `tideweir` command, as a user runs it.
 
+mod bench;
 mod call;
 mod command;
 mod idl;

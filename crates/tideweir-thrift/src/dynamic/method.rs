@@ -4,8 +4,8 @@ use bytes::Bytes;
 use tideweir_idl::{Field, Service, ServiceId};
 
 use super::{Codec, Error, Json, Record, Schema, Shape, Value, decode};
-use crate::Protocol;
-use crate::protocol::Limits;
+use crate::protocol::{BinaryReader, CompactReader, Input, JsonReader, Limits, Reader};
+use crate::{DecodeError, Protocol};
 
 /// A method of a service in a schema: makes the body of a call, and reads that of its reply. It is cheap to clone.
 ///
@@ -145,6 +145,23 @@ impl Method {
             ))),
             (None, None) => Err(Error::new("the reply holds no result; the handler may have returned null")),
         }
+    }
+
+    /// Whether the body of a reply starts as that of a call that returned. It reads no more than a field's id, so it
+    /// suits those who want no value. If not, [`decode_reply`](Self::decode_reply) tells what the body holds.
+    #[inline]
+    pub fn has_returned(&self, protocol: Protocol, body: &Bytes) -> bool {
+        fn first_id(mut reader: impl Reader) -> Result<Option<i16>, DecodeError> {
+            reader.begin_struct()?;
+            Ok(reader.begin_field(0)?.map(|field| field.id))
+        }
+        let input = Input::new(body, self.limits);
+        let found = match protocol {
+            Protocol::Binary => first_id(BinaryReader::new(input)),
+            Protocol::Compact => first_id(CompactReader::new(input)),
+            Protocol::Json => first_id(JsonReader::new(input)),
+        };
+        found.is_ok_and(|id| id == self.definition().returns.as_ref().map(|_| 0))
     }
 
     fn codec<'a>(&'a self, fields: &'a [Field], is_union: bool) -> Codec<'a> {

@@ -1,0 +1,63 @@
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::Notify;
+use tokio::task::yield_now;
+use tokio::time::timeout_at;
+
+/// A timer wakes its task up to this much late, so the last of a wait is spent polling.
+const TIMER_ERROR: Duration = Duration::from_millis(2);
+/// How long to keep polling for a reply. Waking from sleep adds little to one that takes longer.
+const PATIENCE: Duration = Duration::from_millis(2);
+/// A turn that takes this many times the quickest has done some work, or has waited for a core.
+const IDLE_TURN: u32 = 4;
+
+/// How a thread waits, and for how long it has had nothing to do.
+///
+/// It polls the sockets instead of sleeping, since the time to wake up would be charged to the server. So its CPU time
+/// says nothing about how busy it is.
+pub struct Idler {
+    pub idle: Duration,
+    now: Instant,
+    quiet_since: Instant,
+    quickest_turn: Duration,
+}
+
+impl Idler {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self { idle: Duration::ZERO, now, quiet_since: now, quickest_turn: Duration::MAX }
+    }
+
+    /// Lets the other tasks run, and returns the time. It returns by `due`, or soon after `events` has changed, which
+    /// must notify `news`.
+    pub async fn wait(&mut self, due: Instant, events: impl Fn() -> u64, news: &Notify) -> Instant {
+        let (began, before) = (self.now, events());
+        if began > self.quiet_since + PATIENCE && began + TIMER_ERROR < due {
+            let cpu_before = cpu_time();
+            let _ = timeout_at((due - TIMER_ERROR).into(), news.notified()).await;
+            self.now = Instant::now();
+            self.idle += (self.now - began).saturating_sub(cpu_time() - cpu_before);
+        } else {
+            if began > self.quiet_since {
+                // The server may be waiting for this very core.
+                std::thread::yield_now();
+            }
+            yield_now().await;
+            self.now = Instant::now();
+            let turn = self.now - began;
+            self.quickest_turn = self.quickest_turn.min(turn);
+            if events() == before && turn <= self.quickest_turn * IDLE_TURN {
+                self.idle += turn;
+            }
+        }
+        if events() != before {
+            self.quiet_since = self.now;
+        }
+        self.now
+    }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

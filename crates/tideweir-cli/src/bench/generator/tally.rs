@@ -1,0 +1,163 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use hdrhistogram::Histogram;
+
+/// A server chooses the text of its errors, so there are limits to how many are kept and how much of each.
+const MOST_REASONS: usize = 10;
+const LONGEST_REASON: usize = 300;
+/// In nanoseconds: about 39 hours.
+const LONGEST_LATENCY: u64 = 1 << 47;
+
+/// What became of the calls of a run.
+pub struct Tally {
+    pub sent: u64,
+    /// The calls that returned, and those of them that did so in time.
+    pub answered: Arrivals,
+    pub served: Arrivals,
+    /// Calls that got no reply in time, those never sent included.
+    pub timed_out: u64,
+    pub unsent: u64,
+    /// Calls that were in flight when the run was interrupted.
+    pub cancelled: u64,
+    pub reconnects: u64,
+    /// Of the calls that returned or timed out. Leaving those out would hide the worst.
+    pub latency: Latencies,
+    pub refused: Latencies,
+    pub failed: Latencies,
+    pub reasons: BTreeMap<String, u64>,
+    /// How long after they were due the calls of an open loop started.
+    pub lag: Latencies,
+    /// For how long calls were started, and for what share of that the busiest thread had work.
+    pub sending: Duration,
+    pub busy: f64,
+}
+
+impl Tally {
+    pub fn new() -> Self {
+        Self {
+            sent: 0,
+            answered: Arrivals::default(),
+            served: Arrivals::default(),
+            timed_out: 0,
+            unsent: 0,
+            cancelled: 0,
+            reconnects: 0,
+            latency: Latencies::new(),
+            refused: Latencies::new(),
+            failed: Latencies::new(),
+            reasons: BTreeMap::new(),
+            lag: Latencies::new(),
+            sending: Duration::ZERO,
+            busy: 0.0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn answer(&mut self, now: Instant, latency: Duration, is_in_time: bool) {
+        self.latency.record(latency);
+        self.answered.note(now);
+        if is_in_time {
+            self.served.note(now);
+        }
+    }
+
+    pub(super) fn time_out(&mut self, waited: Duration, count: u64) {
+        self.timed_out += count;
+        if count > 0 {
+            self.latency.0.saturating_record_n(nanoseconds(waited), count);
+        }
+    }
+
+    pub(super) fn fail(&mut self, latency: Duration, mut reason: String) {
+        self.failed.record(latency);
+        if reason.len() > LONGEST_REASON {
+            reason = format!("{}…", &reason[..reason.floor_char_boundary(LONGEST_REASON)]);
+        }
+        self.blame(reason, 1);
+    }
+
+    pub(super) fn merge(mut self, other: Self) -> Self {
+        self.sent += other.sent;
+        self.answered.merge(other.answered);
+        self.served.merge(other.served);
+        self.timed_out += other.timed_out;
+        self.unsent += other.unsent;
+        self.cancelled += other.cancelled;
+        self.reconnects += other.reconnects;
+        self.latency.0 += other.latency.0;
+        self.refused.0 += other.refused.0;
+        self.failed.0 += other.failed.0;
+        self.lag.0 += other.lag.0;
+        other.reasons.into_iter().for_each(|(reason, count)| self.blame(reason, count));
+        Self { sending: self.sending.max(other.sending), busy: self.busy.max(other.busy), ..self }
+    }
+
+    fn blame(&mut self, reason: String, count: u64) {
+        let has_room = self.reasons.len() < MOST_REASONS || self.reasons.contains_key(&reason);
+        *self.reasons.entry(if has_room { reason } else { "other reasons".into() }).or_default() += count;
+    }
+}
+
+/// A count of replies, and when the first and the last came.
+#[derive(Default, Clone, Copy)]
+pub struct Arrivals {
+    pub count: u64,
+    span: Option<(Instant, Instant)>,
+}
+
+impl Arrivals {
+    /// How many came a second, during `sending` or for as long as they kept coming.
+    ///
+    /// Measuring from the first reply keeps a service's latency from counting against its rate.
+    pub fn rate(&self, sending: Duration) -> f64 {
+        let Some((first, last)) = self.span else { return 0.0 };
+        self.count as f64 / sending.max(last - first).as_secs_f64()
+    }
+
+    #[inline]
+    fn note(&mut self, now: Instant) {
+        self.count += 1;
+        self.span.get_or_insert((now, now)).1 = now;
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.span = self.span.into_iter().chain(other.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+    }
+}
+
+/// An HDR histogram of durations, exact to three digits.
+pub struct Latencies(Histogram<u64>);
+
+impl Latencies {
+    fn new() -> Self {
+        Self(Histogram::new_with_max(LONGEST_LATENCY, 3).expect("the bounds are valid"))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn mean(&self) -> Duration {
+        Duration::from_nanos(self.0.mean() as u64)
+    }
+
+    pub fn quantile(&self, fraction: f64) -> Duration {
+        Duration::from_nanos(self.0.value_at_quantile(fraction))
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, duration: Duration) {
+        self.0.saturating_record(nanoseconds(duration));
+    }
+}
+
+#[inline]
+fn nanoseconds(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,56 @@
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::time::interval;
+
+use super::generator::{Generator, Job, Load};
+use super::results::Measurement;
+use super::units::Count;
+use crate::daemon::StopSignals;
+
+const REDRAW: Duration = Duration::from_millis(100);
+const BAR_STEPS: u64 = 1000;
+
+/// Runs loads against one server, with a progress bar, until it is interrupted.
+pub struct Session<'a> {
+    pub generator: Generator,
+    pub signals: &'a mut StopSignals,
+    pub interrupted: bool,
+}
+
+impl Session<'_> {
+    /// Runs a load. If it is interrupted, the measurement is of the calls so far.
+    pub async fn measure(&mut self, stage: &str, load: Load, slo: Duration) -> anyhow::Result<Measurement> {
+        let style = ProgressStyle::with_template("{prefix:.bold} {bar:24.cyan/dim} {wide_msg}")?.progress_chars("━╸─");
+        let bar = ProgressBar::new(BAR_STEPS).with_style(style).with_prefix(stage.to_owned());
+        let job = Job::new(load, slo);
+        let (mut running, mut redraw) = (pin!(self.generator.run(&job)), interval(REDRAW));
+        let tally = loop {
+            tokio::select! {
+                biased;
+                tally = &mut running => break tally,
+                () = self.signals.next() => job.stop.store(true, Relaxed),
+                _ = redraw.tick(), if !bar.is_hidden() => draw(&bar, &job),
+            }
+        };
+        bar.finish_and_clear();
+        self.interrupted = job.stop.load(Relaxed);
+        Ok(Measurement::new(load, slo, tally?, self.interrupted))
+    }
+}
+
+fn draw(bar: &ProgressBar, job: &Job) {
+    let [sent, finished, served] = [&job.sent, &job.finished, &job.served].map(|count| count.load(Relaxed));
+    let elapsed = job.start.elapsed();
+    let done = elapsed.div_duration_f64(job.load.duration()).max(sent as f64 / job.load.calls() as f64);
+    bar.set_position((done * BAR_STEPS as f64) as u64);
+    bar.set_message(format!(
+        "{}s  {} served/s  {} not served  {} waiting",
+        elapsed.as_secs(),
+        Count(served as f64 / elapsed.as_secs_f64()),
+        Count::from(finished.saturating_sub(served)),
+        Count::from(sent.saturating_sub(finished)),
+    ));
+}
