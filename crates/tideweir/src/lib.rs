@@ -10,6 +10,8 @@ pub mod codec;
 mod flow;
 pub mod net;
 mod placement;
+#[cfg(feature = "restart")]
+pub mod restart;
 mod server;
 pub mod stats;
 #[cfg(feature = "tower")]
@@ -20,7 +22,7 @@ pub use bytes::Bytes;
 pub use codec::Order;
 pub use flow::Watermarks;
 pub use server::{
-    Broadcast, CallInfo, Connection, Context, Disconnected, Handle, Handler, Middleware, Pusher, RequestOf, ResponseOf,
-    Running, Server, Service, Slow, blocking_service, service,
+    Broadcast, CallInfo, Connection, Context, Disconnected, Handle, Handler, Intercepted, Middleware, Pusher,
+    RequestOf, ResponseOf, Running, Server, Service, Slow, blocking_service, service,
 };
 pub use workers::Pool;

@@ -32,6 +32,7 @@ pub struct ClientBuilder {
     sasl: Option<Sasl>,
     http: tideweir_http::ClientBuilder,
     zlib: bool,
+    any_order: bool,
     max_message_size: usize,
     options: Options,
     hook: Option<Arc<Hook>>,
@@ -46,6 +47,7 @@ impl Default for ClientBuilder {
             sasl: None,
             http: http::defaults(),
             zlib: false,
+            any_order: true,
             max_message_size: 100 << 20,
             options: Options::default(),
             hook: None,
@@ -90,6 +92,11 @@ impl ClientBuilder {
     /// Compresses calls, if the transport is [`Transport::Header`]. Compressed replies are always understood.
     pub fn zlib(self, zlib: bool) -> Self {
         Self { zlib, ..self }
+    }
+
+    /// Stops telling servers on the header transports that they may reply in any order.
+    pub fn in_order(self) -> Self {
+        Self { any_order: false, ..self }
     }
 
     /// The size of the largest reply, 100 MiB by default. A larger one fails its connection.
@@ -174,6 +181,7 @@ impl ClientBuilder {
             transport,
             protocol: self.protocol,
             zlib: self.zlib && transport == Transport::Header,
+            any_order: self.any_order,
             reader: Reader::new(self.max_message_size),
             exchange: sasl.map(|sasl| Box::new(sasl.exchange(endpoint))),
             layer: None,

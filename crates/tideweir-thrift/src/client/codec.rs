@@ -18,6 +18,7 @@ pub struct ClientCodec {
     /// That of the latest call, for hints.
     pub(super) protocol: Protocol,
     pub(super) zlib: bool,
+    pub(super) any_order: bool,
     pub(super) reader: Reader,
     pub(super) exchange: Option<Box<Exchange>>,
     /// Set if SASL agreed to sign or encrypt.
@@ -59,7 +60,7 @@ impl codec::ClientCodec for ClientCodec {
         if let Some(http) = &mut self.http {
             return http.write(&message, call, out);
         }
-        let style = Style { id, any_order: true, zlib: self.zlib, framed: transport == Transport::TtHeader };
+        let style = Style { id, any_order: self.any_order, zlib: self.zlib, framed: transport == Transport::TtHeader };
         let timeout = call.timeout.filter(|_| !call.oneway);
         Ok(transport.write(&message, &Meta { style, timeout, headers: call.headers, service }, out)?)
     }

@@ -26,6 +26,11 @@ impl Call {
     pub fn name(&self) -> &str {
         &self.name
     }
+
+    /// The protocol of its arguments.
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
 }
 
 /// Passes on a call that a server received.

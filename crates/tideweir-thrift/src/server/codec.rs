@@ -179,7 +179,7 @@ impl codec::ServerCodec for ServerCodec {
                 }
                 let (method, position) = match self.methods.find(name, &mut self.last_method) {
                     Some(method) => (method.clone(), self.last_method),
-                    None => (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED),
+                    None => self.methods.unlisted(name),
                 };
                 Ok((method, position, protocol, kind, id))
             });
@@ -213,6 +213,7 @@ impl codec::ServerCodec for ServerCodec {
         body.freeze();
         let sent = match rare.as_deref() {
             None => tag.write(Kind::Reply, &body, &Headers::new(), out),
+            Some(rare) if rare.not_run => return drop(self.encode_failure(tag, Failure::Overloaded, out)),
             Some(rare) => tag.write_rare(rare.exception.as_ref(), &body, &rare.headers, out),
         };
         if let Err(error) = sent {
@@ -232,5 +233,10 @@ impl codec::ServerCodec for ServerCodec {
     #[inline]
     fn is_error(response: &Response) -> bool {
         response.is_error()
+    }
+
+    #[inline]
+    fn is_refusal(response: &Response) -> bool {
+        response.rare.as_ref().is_some_and(|rare| rare.not_run)
     }
 }

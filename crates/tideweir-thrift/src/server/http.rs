@@ -8,7 +8,6 @@ use tideweir_http::StatusCode;
 use tideweir_http::header::{ALLOW, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, ORIGIN};
 
 use super::codec::Detour;
-use super::request::UNLISTED;
 use super::{Method, Request, ServerCodec, Tag};
 use crate::message::{Head, Kind, Outgoing};
 use crate::transport::header::Style;
@@ -31,7 +30,7 @@ impl ServerCodec {
             read(&post).map_err(|(status, reason)| reject(envelope, status, &reason, out))?;
         let (Method { name, reply_name, oneway }, position) = match self.methods.find(name, &mut self.last_method) {
             Some(method) => (method.clone(), self.last_method),
-            None => (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED),
+            None => self.methods.unlisted(name),
         };
         let (transport, oneway) = (Transport::Http, oneway || kind == Kind::Oneway);
         if oneway {

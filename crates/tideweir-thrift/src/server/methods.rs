@@ -3,6 +3,8 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
+use super::request::UNLISTED;
+
 /// A service's methods. A method's position is its number in [`Request::method`](crate::Request::method).
 ///
 /// Clones share one table.
@@ -14,16 +16,25 @@ struct Table {
     methods: Vec<Method>,
     /// Positions, sorted by the length of the name and then the name, so most steps of a search compare two numbers.
     by_name: Vec<u32>,
+    any_label: bool,
 }
 
 impl Methods {
     /// A table of these methods. Of two with the same name, the first is the one that is found.
     pub fn new(methods: impl IntoIterator<Item = Method>) -> Self {
-        let methods: Vec<Method> = methods.into_iter().collect();
+        Self::of(methods.into_iter().collect(), false)
+    }
+
+    /// Like [`new`](Self::new), for a proxy: `Label:name` is taken for `name`, unless it is listed itself.
+    pub fn under_any_label(methods: impl IntoIterator<Item = Method>) -> Self {
+        Self::of(methods.into_iter().collect(), true)
+    }
+
+    fn of(methods: Vec<Method>, any_label: bool) -> Self {
         let mut by_name: Vec<u32> = (0..methods.len() as u32).collect();
         by_name.sort_by_key(|position| methods[*position as usize].key());
         by_name.dedup_by_key(|position| methods[*position as usize].key());
-        Self(Arc::new(Table { methods, by_name }))
+        Self(Arc::new(Table { methods, by_name, any_label }))
     }
 
     /// The names in order, for [`Service::methods`](tideweir::Service::methods).
@@ -44,8 +55,17 @@ impl Methods {
         }
     }
 
+    /// What stands for a name that was not found, and its position.
+    pub(super) fn unlisted(&self, name: &[u8]) -> (Method, u32) {
+        let (mut method, mut position) = (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED);
+        if self.0.any_label && method.reply_name.len() < method.name.len() {
+            method.oneway = self.search(method.reply_name.as_bytes(), &mut position).is_some_and(|it| it.oneway);
+        }
+        (method, position)
+    }
+
     fn search(&self, name: &[u8], last: &mut u32) -> Option<&Method> {
-        let Table { methods, by_name } = &*self.0;
+        let Table { methods, by_name, .. } = &*self.0;
         let found = by_name.binary_search_by_key(&(name.len(), name), |position| methods[*position as usize].key());
         *last = by_name[found.ok()?];
         Some(&methods[*last as usize])

@@ -3,7 +3,8 @@ use std::fmt;
 use bytes::Bytes;
 use compact_str::CompactString;
 
-use crate::{Protocol, Transport};
+use crate::message::Scanner;
+use crate::{Protocol, Transport, WireError};
 
 /// A call whose arguments are not yet decoded.
 #[derive(Clone)]
@@ -62,6 +63,23 @@ impl Request {
     #[inline]
     pub fn arguments(&self) -> &Bytes {
         &self.arguments
+    }
+
+    /// Checks, without decoding them, that the arguments are one whole struct and no more.
+    #[inline]
+    pub fn check(&self) -> Result<(), WireError> {
+        let is_whole = match self.protocol {
+            _ if self.transport == Transport::Buffered => true,
+            // The scanner looks for the bracket that closes the message.
+            Protocol::Json => self.scan(&[&self.arguments[..], b"]"].concat())?,
+            _ => self.scan(&self.arguments)?,
+        };
+        if is_whole { Ok(()) } else { Err(WireError::Malformed("bytes follow the struct of its arguments")) }
+    }
+
+    #[inline]
+    fn scan(&self, bytes: &[u8]) -> Result<bool, WireError> {
+        Ok(Scanner::default().scan(self.protocol, bytes)? == bytes.len())
     }
 
     /// Gives up the struct of the arguments.

@@ -2,7 +2,8 @@ use tideweir::buffer::WriteBuf;
 use tideweir::codec::Headers;
 
 use super::Request;
-use crate::{ApplicationException, ExceptionKind};
+use crate::transport::header::RETIRE;
+use crate::{ApplicationException, ExceptionKind, Protocol, Reply};
 
 /// What a service answers: a result that is already encoded, or an application exception.
 #[derive(Debug)]
@@ -16,6 +17,7 @@ pub struct Response {
 pub(super) struct Rare {
     pub(super) exception: Option<ApplicationException>,
     pub(super) headers: Headers,
+    pub(super) not_run: bool,
 }
 
 impl Response {
@@ -33,8 +35,13 @@ impl Response {
 
     /// A failure that the IDL does not declare. Whatever it says, clients do not take it for "not run".
     pub fn exception(exception: ApplicationException) -> Self {
-        let rare = Rare { exception: Some(exception), headers: Headers::new() };
+        let rare = Rare { exception: Some(exception), ..Rare::default() };
         Self { body: WriteBuf::new(), rare: Some(Box::new(rare)), failed: true }
+    }
+
+    /// "Overloaded, not run", which lets the client send the call again. Only for a call that has had no effect at all.
+    pub fn not_run() -> Self {
+        Self { body: WriteBuf::new(), rare: Some(Box::new(Rare { not_run: true, ..Rare::default() })), failed: true }
     }
 
     /// The answer to a method that the service does not have.
@@ -60,5 +67,29 @@ impl Response {
     #[inline]
     pub fn is_error(&self) -> bool {
         self.failed
+    }
+}
+
+/// Passes on a reply that a client received, which must be in the protocol of the request.
+impl From<Reply> for Response {
+    #[inline]
+    fn from(reply: Reply) -> Self {
+        // A result's only field is 0 unless it holds a declared exception.
+        let failed = match (reply.protocol, &reply.body[..]) {
+            (Protocol::Binary, [1..=0xff, high, low, ..]) => (high | low) != 0,
+            (Protocol::Compact, [header @ 1..=0xff, id, ..]) => ((header >> 4) | id) != 0,
+            (Protocol::Json, [b'{', b'"', id, ..]) => *id != b'0',
+            _ => false,
+        };
+        let response = match reply.exception() {
+            Some(exception) => Self::exception(exception),
+            None => Self { body: reply.body.into(), rare: None, failed },
+        };
+        if reply.headers.is_empty() {
+            return response;
+        }
+        // That header speaks of the connection that the reply came on.
+        let kept = reply.headers.iter().filter(|(name, _)| *name != RETIRE);
+        response.with_headers(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 }

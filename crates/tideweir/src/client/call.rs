@@ -3,6 +3,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
+use super::Options;
 use super::balance::stable_hash;
 use super::limit::Limit;
 use crate::codec::{ClientCodec, Headers};
@@ -95,6 +96,13 @@ pub(super) struct Outgoing<'a, C: ClientCodec> {
     pub(super) request: &'a C::Request,
     pub(super) options: &'a CallOptions,
     pub(super) expects: Expects,
+}
+
+impl<C: ClientCodec> Outgoing<'_, C> {
+    /// A oneway call is never refused: whoever it is sent for would not hear of that.
+    pub(super) fn max_wait(&self, options: &Options) -> Duration {
+        if self.expects == Expects::Nothing { Duration::MAX } else { options.max_wait }
+    }
 }
 
 /// What a caller waits for.

@@ -14,7 +14,7 @@ use super::connection::{Exchange, Pending};
 use super::discovery::Watch;
 use super::hedge::Hedger;
 use super::limit::Limit;
-use super::{Backends, Connection, Connector, DiscoveryError, Endpoint, Error, ErrorKind, Options, Stats};
+use super::{Backends, Connector, DiscoveryError, Endpoint, Error, ErrorKind, Options, Stats};
 use crate::codec::ClientCodec;
 
 /// How many unreachable backends one call may meet.
@@ -137,12 +137,16 @@ impl<C: ClientCodec> Cluster<C> {
         error.kind() == ErrorKind::Connect && self.roster.lock().balancer.has_untried(tried)
     }
 
-    pub(super) async fn session(self: &Arc<Self>) -> Result<Connection<C>, Error> {
+    /// Opens a session or a tunnel, on the first backend that allows it.
+    pub(super) async fn open_own<T, F>(self: &Arc<Self>, open: fn(Arc<Backend<C>>) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
         let (mut limit, tried, mut detours) = (self.default_limit(), Tried::default(), 0);
         loop {
             let backend = self.once_discovered(&mut limit, |balancer| balancer.pick(None, &tried)).await?;
             let late = |_| Error::new(ErrorKind::TimedOut).at(&backend.endpoint).because("no session was opened");
-            match timeout_at(limit.start(Instant::now()), backend.session()).await.map_err(late)? {
+            match timeout_at(limit.start(Instant::now()), open(backend.clone())).await.map_err(late)? {
                 Err(_) if detours < MOST_DETOURS && self.roster.lock().balancer.has_untried(&tried) => detours += 1,
                 outcome => return outcome,
             }

@@ -88,6 +88,11 @@ impl<C: ClientCodec> Connector<C> {
         opening.await.map_err(|error: Error| error.at(endpoint))
     }
 
+    pub(super) async fn open_bare(&self, endpoint: &Arc<Endpoint>) -> Result<Stream, Error> {
+        let deadline = Limit::For(self.options.connect_timeout).start(Instant::now());
+        self.step("dial", deadline, self.options.dial(endpoint)).await.map_err(|error| error.at(endpoint))
+    }
+
     async fn shake_hands(&self, mut stream: Stream, mut codec: C, deadline: Instant) -> Shaken<C> {
         let (mut input, mut out) = (ReadBuf::default(), WriteBuf::new());
         let mut need = Handshake::Read;

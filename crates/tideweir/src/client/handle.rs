@@ -1,11 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::backend::Backend;
 use super::call::{Expects, Outgoing};
 use super::cluster::Cluster;
 use super::connection::{Exchange, whole};
 use super::middleware::Wrapped;
-use super::{Answer, CallOptions, Connection, Endpoint, Error, Middleware, Next, Options, Replies, Stats};
+use super::{Answer, CallOptions, Connection, Endpoint, Error, Middleware, Next, Options, Replies, Stats, Tunnel};
 use crate::codec::ClientCodec;
 
 /// Calls a service, through pools of connections to its backends or, in a session, on one connection.
@@ -67,11 +68,20 @@ impl<C: ClientCodec> Client<C> {
     /// clone, so no other caller inherits its state. A client that is already a session returns itself.
     pub async fn session(&self) -> Result<Self, Error> {
         match &self.0 {
-            Route::Balanced(cluster) => Ok(Box::pin(cluster.session()).await?.into()),
+            Route::Balanced(cluster) => Ok(Box::pin(cluster.open_own(Backend::session)).await?.into()),
             Route::Held(_) => Ok(self.clone()),
             Route::Wrapped(wrapped) => {
                 Ok(Self(Route::Wrapped(wrapped.around(Box::pin(wrapped.inner.session()).await?))))
             }
+        }
+    }
+
+    /// Opens a bare stream to a backend, chosen and counted as for a [session](Self::session), for a relay.
+    pub async fn tunnel(&self) -> Result<Tunnel, Error> {
+        match &self.0 {
+            Route::Balanced(cluster) => Box::pin(cluster.open_own(Backend::tunnel)).await,
+            Route::Held(_) => Err(Error::invalid("a session cannot open a tunnel")),
+            Route::Wrapped(wrapped) => Box::pin(wrapped.inner.tunnel()).await,
         }
     }
 

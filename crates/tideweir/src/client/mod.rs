@@ -32,6 +32,7 @@ mod middleware;
 mod options;
 mod queue;
 mod stats;
+mod tunnel;
 
 pub use blocking::block_on;
 pub use call::CallOptions;
@@ -47,3 +48,4 @@ pub use handle::Client;
 pub use middleware::{Answer, Middleware, Next};
 pub use options::{Options, Pipelining};
 pub use stats::{BackendStats, Stats};
+pub use tunnel::Tunnel;

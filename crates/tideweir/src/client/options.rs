@@ -7,6 +7,7 @@ use tokio::net::{TcpStream, UnixStream};
 
 use super::{Endpoint, Error, ErrorKind};
 use crate::Watermarks;
+use crate::flow::Budget;
 use crate::net::{Address, Stream};
 
 pub(super) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -35,6 +36,7 @@ pub struct Options {
     pub(super) retry_budget: (f64, f64),
     pub(super) hedging: bool,
     pub(super) eject_after: u32,
+    pub(super) memory: Option<Arc<Budget>>,
     pub(super) dialer: Option<Dialer>,
     #[cfg(feature = "tls")]
     tls: Option<crate::net::tls::ClientTls>,
@@ -70,6 +72,7 @@ impl Options {
             retry_budget: (0.2, 10.0),
             hedging: false,
             eject_after: 5,
+            memory: None,
             dialer: None,
             #[cfg(feature = "tls")]
             tls: None,
@@ -108,6 +111,13 @@ impl Options {
         Self { connection_bytes, ..self }
     }
 
+    /// Stops reading large replies while those that callers have yet to take hold this much. By default there is no limit.
+    ///
+    /// It is for callers that are themselves held up, as a proxy is by a slow reader. Clones of the options share it.
+    pub fn memory_budget(self, bytes: usize) -> Self {
+        Self { memory: Some(Arc::new(Budget::new(bytes))), ..self }
+    }
+
     /// The most connections to one backend, sessions included. The default is 512.
     pub fn max_connections(self, max_connections: usize) -> Self {
         Self { max_connections, ..self }
@@ -123,7 +133,7 @@ impl Options {
         Self { max_in_flight, ..self }
     }
 
-    /// Refuses a call that has waited this long to be sent. By default it waits until its deadline.
+    /// Refuses a call that has waited this long to be sent. By default, or if oneway, it waits until its deadline.
     pub fn max_wait(self, max_wait: Duration) -> Self {
         Self { max_wait, ..self }
     }

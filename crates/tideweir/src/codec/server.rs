@@ -41,6 +41,11 @@ pub trait ServerCodec: Send + 'static {
         false
     }
 
+    /// Whether this response stands for [`Failure::Overloaded`], as it does when a proxy has no room for the call.
+    fn is_refusal(_response: &Self::Response) -> bool {
+        false
+    }
+
     /// Whether the connection closes after this reply. Later calls that have not started never do, and get no reply.
     fn is_last(&self, _tag: &Self::Tag, _response: &Self::Response) -> bool {
         false

@@ -1,6 +1,7 @@
 //! Addresses, listeners and streams, over TCP and Unix sockets.
 
 mod address;
+mod linger;
 mod listener;
 mod stream;
 #[cfg(feature = "tls")]

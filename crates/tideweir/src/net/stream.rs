@@ -72,7 +72,7 @@ impl Stream {
     }
 
     /// Whether the peer has reset the connection. This finds out without reading.
-    pub(crate) fn is_reset(&self) -> bool {
+    pub fn is_reset(&self) -> bool {
         self.fd().is_some_and(|fd| matches!(SockRef::from(&fd).take_error(), Ok(Some(_))))
     }
 

@@ -1,5 +1,7 @@
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::intercept::{Intercepted, Interceptor};
 use super::routes::Routes;
 use super::settings::{FOREVER, Settings};
 use super::{CallInfo, Service};
@@ -145,6 +147,17 @@ impl<S: Service> Server<S> {
     #[cfg(feature = "tls")]
     pub fn tls(mut self, tls: crate::net::tls::ServerTls) -> Self {
         self.settings.tls = Some(tls);
+        self
+    }
+
+    /// Shows each new connection to `hook`, which returns it to be served, or deals with it alone, as a relay does.
+    ///
+    /// Until the hook returns, the connection counts as open and a shutdown waits for it, but no timeout applies.
+    pub fn intercept<F>(mut self, hook: impl Fn(Intercepted) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Intercepted>> + Send + 'static,
+    {
+        self.settings.interceptor = Some(Interceptor(Arc::new(move |connection| Box::pin(hook(connection)))));
         self
     }
 

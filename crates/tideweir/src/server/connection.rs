@@ -90,6 +90,11 @@ impl Connection {
         drop(old);
     }
 
+    /// Logs a warning that the peer caused. The server keeps such warnings few, short and free of control characters.
+    pub fn warn(&self, what: impl fmt::Display) {
+        self.server().warn(Some(self.peer()), what);
+    }
+
     /// A way to send messages that nobody asked for. While one exists, the connection is not idle.
     pub fn pusher(&self) -> Pusher {
         Pusher::new(self.clone())

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::intercept::Interceptor;
 use crate::{Order, Watermarks};
 
 /// Below this, one read would spend the budget.
@@ -21,6 +22,7 @@ pub(crate) struct Settings {
     pub(crate) idle_timeout: Duration,
     pub(crate) stall_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
+    pub(crate) interceptor: Option<Interceptor>,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<crate::net::tls::ServerTls>,
 }
@@ -39,6 +41,7 @@ impl Default for Settings {
             idle_timeout: Duration::from_secs(600),
             stall_timeout: Duration::from_secs(30),
             shutdown_timeout: Duration::from_secs(30),
+            interceptor: None,
             #[cfg(feature = "tls")]
             tls: None,
         }

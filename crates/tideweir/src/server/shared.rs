@@ -36,6 +36,7 @@ pub(crate) struct Shared {
     accepted: AtomicU64,
     /// Signalled when the phase changes or a connection closes.
     changed: Notify,
+    advanced: Notify,
     /// When the current window of warnings began, and how many there have been in it.
     warnings: Mutex<(Instant, u64)>,
 }
@@ -63,6 +64,7 @@ impl Shared {
             open: AtomicUsize::new(0),
             accepted: AtomicU64::new(0),
             changed: Notify::new(),
+            advanced: Notify::new(),
             warnings: Mutex::new((Instant::now(), 0)),
             settings,
             routes,
@@ -87,8 +89,20 @@ impl Shared {
         self.phase.fetch_max(phase as u8, SeqCst);
         self.connections.wake_all();
         self.changed.notify_waiters();
+        self.advanced.notify_waiters();
         if phase == Phase::Stopped {
             self.pools.iter().for_each(|pool| pool.close());
+        }
+    }
+
+    /// Waits for `phase`. Unlike `until`, it is not woken by every close, so any number of tasks may wait.
+    pub(super) async fn reached(&self, phase: Phase) {
+        loop {
+            let advanced = self.advanced.notified();
+            if self.phase() >= phase {
+                return;
+            }
+            advanced.await;
         }
     }
 

@@ -16,6 +16,7 @@ const MEMORY: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(in crate::client) struct Health {
     pub(super) in_flight: AtomicUsize,
+    pub(super) sessions: AtomicUsize,
     /// In nanoseconds, and 0 until it is known.
     latency: AtomicU64,
     /// Failures since the last success.

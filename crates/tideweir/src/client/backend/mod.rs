@@ -17,7 +17,7 @@ use super::call::Outgoing;
 use super::connection::{Load, Membership, Offered, Pending, Report};
 use super::limit::Limit;
 use super::queue::Queue;
-use super::{BackendStats, Connection, Connector, Endpoint, Error, ErrorKind, Options};
+use super::{BackendStats, Connection, Connector, Endpoint, Error, ErrorKind, Options, Tunnel};
 use crate::codec::ClientCodec;
 
 /// A call waits for the next dial if the backoff ends this soon. Otherwise it fails at once.
@@ -52,10 +52,10 @@ impl<C: ClientCodec> Backend<C> {
         })
     }
 
-    /// The calls in flight or waiting.
+    /// The calls in flight or waiting, and the sessions.
     #[inline]
     pub(super) fn load(&self) -> usize {
-        self.health.in_flight.load(Relaxed) + self.queue.len()
+        self.health.in_flight.load(Relaxed) + self.queue.len() + self.health.sessions.load(Relaxed)
     }
 
     /// Whether a call would find it unreachable, or have to wait for another's dial to find out.
@@ -101,27 +101,42 @@ impl<C: ClientCodec> Backend<C> {
             self.grow(inner, Instant::now());
             None
         };
-        let waited = self.queue.wait(call.options.caller, deadline, self.options().max_wait, attempt).await;
+        let waited = self.queue.wait(call.options.caller, deadline, call.max_wait(self.options()), attempt).await;
         waited.map_err(|error| error.at(&self.endpoint))
     }
 
     /// Opens a connection that no other caller will ever use.
-    pub(super) async fn session(self: &Arc<Self>) -> Result<Connection<C>, Error> {
-        if !self.inner.lock().pool.admit_session(self.options()) {
-            let cause = "sessions hold all of max_connections";
-            return Err(Error::new(ErrorKind::Refused).at(&self.endpoint).because(cause));
-        }
-        let seat = Seat { backend: Arc::downgrade(self), count: |pool| &mut pool.sessions };
-        let opened = self.connector.open(&self.endpoint, || {}).await;
-        let (connection, _) = opened.inspect_err(|error| self.fail(&mut self.inner.lock(), error.clone()))?;
-        self.inner.lock().pool.outage = None;
-        self.health.unreachable.store(false, Relaxed);
+    pub(super) async fn session(self: Arc<Self>) -> Result<Connection<C>, Error> {
+        let ((connection, _), seat) = self.open_own(self.connector.open(&self.endpoint, || {})).await?;
         let ended = connection.ended();
         tokio::spawn(async move {
             ended.await;
             drop(seat);
         });
         Ok(connection)
+    }
+
+    pub(super) async fn tunnel(self: Arc<Self>) -> Result<Tunnel, Error> {
+        let (stream, seat) = self.open_own(self.connector.open_bare(&self.endpoint)).await?;
+        // No reply will ever be seen, so a dial is all the success that there is.
+        self.health.restart(0);
+        Ok(Tunnel { stream, endpoint: self.endpoint.clone(), _seat: Box::new(seat) })
+    }
+
+    async fn open_own<T>(
+        self: &Arc<Self>,
+        open: impl Future<Output = Result<T, Error>>,
+    ) -> Result<(T, Seat<C>), Error> {
+        if !self.inner.lock().pool.admit_session(self.options()) {
+            let cause = "sessions hold all of max_connections";
+            return Err(Error::new(ErrorKind::Refused).at(&self.endpoint).because(cause));
+        }
+        self.health.sessions.store(self.inner.lock().pool.sessions, Relaxed);
+        let seat = Seat { backend: Arc::downgrade(self), count: |pool| &mut pool.sessions };
+        let opened = open.await.inspect_err(|error| self.fail(&mut self.inner.lock(), error.clone()))?;
+        self.inner.lock().pool.outage = None;
+        self.health.unreachable.store(false, Relaxed);
+        Ok((opened, seat))
     }
 
     /// Takes in what one of the pool's connections has seen.
@@ -243,7 +258,10 @@ struct Seat<C: ClientCodec> {
 impl<C: ClientCodec> Drop for Seat<C> {
     fn drop(&mut self) {
         if let Some(backend) = self.backend.upgrade() {
-            *(self.count)(&mut backend.inner.lock().pool) -= 1;
+            let mut inner = backend.inner.lock();
+            *(self.count)(&mut inner.pool) -= 1;
+            backend.health.sessions.store(inner.pool.sessions, Relaxed);
+            drop(inner);
             backend.queue.wake(1);
         }
     }

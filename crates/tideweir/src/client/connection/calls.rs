@@ -44,6 +44,8 @@ pub(super) struct Slot<R> {
     /// Parts that the caller has yet to take, each with its size.
     pub(super) parts: VecDeque<(R, usize)>,
     pub(super) outcome: Option<Result<Option<R>, Error>>,
+    /// What the outcome is counted as, against the memory budget.
+    pub(super) size: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -189,6 +191,7 @@ impl<R> Calls<R> {
             waker: None,
             parts: VecDeque::new(),
             outcome: None,
+            size: 0,
         });
     }
 }

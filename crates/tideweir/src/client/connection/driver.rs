@@ -123,7 +123,8 @@ impl<C: ClientCodec> Driver<C> {
             state.close(ending, &[]);
         }
 
-        self.reading = state.wants_input();
+        self.reading = state.wants_input()
+            && state.memory.as_mut().is_none_or(|memory| memory.allows_reading(&self.input, cx.waker()));
         self.output.append(mem::take(&mut state.out));
         state.driver = waker.filter(|waker| waker.will_wake(cx.waker())).or_else(|| Some(cx.waker().clone()));
         let open = !matches!(state.phase, Phase::Closed(_));

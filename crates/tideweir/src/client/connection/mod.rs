@@ -2,6 +2,7 @@
 
 mod calls;
 mod driver;
+mod memory;
 mod pending;
 mod report;
 mod state;
@@ -127,7 +128,7 @@ impl<C: ClientCodec> Connection<C> {
             let offered = has_turn.then(|| self.offer(call, limit, |_| true)).flatten();
             offered.or_else(|| link.state.lock().end().map(Err))
         };
-        let waited = link.queue.wait(call.options.caller, deadline, options.max_wait, attempt).await;
+        let waited = link.queue.wait(call.options.caller, deadline, call.max_wait(options), attempt).await;
         waited.map_err(|error| error.at(endpoint))
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::calls::{Calls, ONEWAY_ID};
+use super::memory::Memory;
 use super::report::{Load, Membership, Report};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::client::call::{Expects, Outgoing};
@@ -54,6 +55,7 @@ pub(super) struct State<C: ClientCodec> {
     backlog_valve: Valve,
     /// Bytes that the codec has consumed since its last message.
     consumed: usize,
+    pub(super) memory: Option<Box<Memory>>,
 }
 
 pub(super) enum Phase {
@@ -75,6 +77,7 @@ impl<C: ClientCodec> State<C> {
     pub(super) fn new(codec: C, endpoint: Arc<Endpoint>, options: Arc<Options>) -> Self {
         Self {
             pipelines: codec.pipelines() && options.pipelining != Pipelining::Never,
+            memory: options.memory.clone().map(Memory::new),
             codec,
             endpoint,
             options,
@@ -182,7 +185,7 @@ impl<C: ClientCodec> State<C> {
             return Poll::Pending;
         };
         self.unclaimed -= 1;
-        self.calls.release(index);
+        self.release(index);
         Poll::Ready((outcome, true))
     }
 
@@ -200,6 +203,14 @@ impl<C: ClientCodec> State<C> {
             self.wake_driver();
         }
         self.relieve(untaken);
+        self.release(index);
+    }
+
+    #[inline]
+    fn release(&mut self, index: u32) {
+        if self.memory.as_mut().is_some_and(|memory| memory.release(mem::take(&mut self.calls[index].size))) {
+            self.wake_driver();
+        }
         self.calls.release(index);
     }
 
@@ -305,6 +316,10 @@ impl<C: ClientCodec> State<C> {
             self.report.latency += now - slot.started.unwrap_or(now);
         } else {
             self.report.refusals += 1;
+        }
+        if let Some(memory) = self.memory.as_mut().filter(|_| self.calls[index].awaited) {
+            self.calls[index].size = size;
+            memory.hold(size);
         }
         self.finish(index, outcome);
         if self.calls.oldest_unanswered().is_none() {

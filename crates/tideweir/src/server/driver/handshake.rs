@@ -9,7 +9,7 @@ use crate::server::shared::{Phase, Shared};
 /// Runs a client's TLS handshake if the server requires one, unless the server stops first.
 pub(super) async fn accept(server: &Shared, stream: Stream, peer: Peer) -> Option<Stream> {
     let Some(tls) = &server.settings.tls else { return Some(stream) };
-    let stopped = server.until(|server| server.phase() > Phase::Draining);
+    let stopped = server.reached(Phase::Stopped);
     let Either::Left((accepted, _)) = select(pin!(tls.accept(stream)), pin!(stopped)).await else { return None };
     match accepted {
         Ok(stream) => return Some(stream),

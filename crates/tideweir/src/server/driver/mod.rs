@@ -10,7 +10,6 @@ mod handler;
 mod handshake;
 mod host;
 mod intake;
-mod linger;
 mod progress;
 mod timeouts;
 mod turn;
@@ -28,7 +27,7 @@ use self::host::Host;
 use self::turn::{Step, Turn};
 use self::work::Work;
 use super::shared::Seat;
-use super::{Connection, Service};
+use super::{Connection, Intercepted, Service};
 use crate::flow::{Account, Permits, Ticket};
 use crate::net::{Peer, Stream};
 
@@ -39,9 +38,20 @@ pub(super) fn spawn<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, pee
     tokio::spawn(async move {
         #[cfg(feature = "tls")]
         let Some(stream) = handshake::accept(&seat.server, stream, peer).await else { return };
+        let (stream, work) = match &seat.server.settings.interceptor {
+            None => (stream, None),
+            Some(interceptor) => match interceptor.run(&seat, stream, peer).await {
+                Some(Intercepted { stream, input, .. }) => (stream, Some(Work::resume(input))),
+                None => return,
+            },
+        };
         let shares = Shares::new(&seat, peer);
+        #[cfg(feature = "tls")]
+        if let Some(identity) = stream.peer_identity() {
+            shares.connection.set(identity);
+        }
         let (codec, host) = (service.codec(&shares.connection), host::host(service));
-        tokio::spawn(Driver { host, stream, codec, shares, work: None, idle_since: None, has_called: false }.run(seat));
+        tokio::spawn(Driver { host, stream, codec, shares, work, idle_since: None, has_called: false }.run(seat));
     });
 }
 
@@ -65,7 +75,7 @@ impl<S: Host> Driver<S> {
             while poll_fn(|cx| Turn::take(&mut self, timer.as_mut(), cx)).await == Step::Yield {
                 yield_now().await;
             }
-            Box::pin(linger::close(self.into_stream(), seat)).await;
+            Box::pin(self.into_stream().linger(seat.server.settings.stall_timeout)).await;
         }
     }
 

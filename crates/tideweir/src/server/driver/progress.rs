@@ -120,6 +120,7 @@ impl<S: Host> Turn<'_, '_, S> {
             }
         }
         match result {
+            Ok(response) if S::Codec::is_refusal(&response) => self.fail(slot, tag, plan, Failure::Overloaded),
             Ok(response) => {
                 let run = self.work.tally.run(plan.method, plan.arrived);
                 run.calls += 1;

@@ -71,6 +71,14 @@ impl<S: Host> Work<S> {
         spare.unwrap_or_else(Self::new)
     }
 
+    /// The work of a connection from which `input` has already been read.
+    pub(super) fn resume(input: ReadBuf) -> Box<Self> {
+        let mut work = Self::take();
+        work.arrivals.read(input.len(), Instant::now(), || 0);
+        work.input = input;
+        work
+    }
+
     /// Whether nothing is read, running or unsent.
     pub(super) fn is_idle(&self) -> bool {
         self.input.is_empty() && self.waiting.is_none() && self.calls.len() == 0 && !self.has_output()
