@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,12 +16,17 @@ PORT = 9083
 
 def call(mode: str, *arguments: str, protection: str = "authentication") -> None:
     """Runs a server and our client in a network of their own, since the metastore listens on every interface."""
-    harness.apt("iproute2", "krb5-kdc", "krb5-admin-server", "libkrb5-dev", "libclang-dev", "pkg-config")
+    harness.apt("krb5-kdc", "krb5-admin-server", "libkrb5-dev", "libclang-dev", "pkg-config")
     client = harness.cargo_build("hive", "--package=tideweir-interop", "--bin=hive", "--features=kerberos")
+    isolate(__file__, mode, client, *arguments, protection=protection)
+
+
+def isolate(script: str | Path, *arguments: str | Path, protection: str = "authentication") -> None:
+    harness.apt("iproute2")
     env = {"HIVE_DIR": HIVE_DIR, "HIVE_QOP": protection, "PYTHONPATH": str(harness.HERE)}
     harness.run(SERVER, "install", env=env)
     isolated = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    harness.run(*isolated, sys.executable, "-P", __file__, mode, client, *arguments, env=env)
+    harness.run(*isolated, sys.executable, "-P", script, *arguments, env=env)
 
 
 def test_metastore() -> None:
@@ -34,6 +40,11 @@ def test_metastore_with_kerberos(protection: str) -> None:
 
 def test_hiveserver2() -> None:
     call("server2")
+
+
+@pytest.mark.parametrize("mode", ["server2", "server2-http"])
+def test_impyla_through_the_proxy(mode: str) -> None:
+    isolate(harness.HERE / "peers/python/impyla_session.py", mode, harness.tideweir())
 
 
 def within_the_network(mode: str, client: str, *arguments: str) -> None:

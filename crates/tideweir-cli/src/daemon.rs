@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tideweir::net::{Address, AddressError, Listen};
+use tideweir::restart::Handover;
 use tideweir_admin::{Admin, Page};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -33,6 +34,11 @@ impl DaemonArgs {
     /// Serves `admin` if `--admin` asks for it, until the page is dropped.
     pub fn admin(&self, admin: Admin) -> io::Result<Option<Page>> {
         self.admin.as_ref().map(|address| self.admin_on(admin, address)).transpose()
+    }
+
+    /// Like [`admin`](Self::admin), on a socket that outlives a restart.
+    pub fn lasting_admin(&self, admin: Admin, handover: &mut Handover) -> io::Result<Option<Page>> {
+        self.admin.as_ref().map(|address| self.admin_on(admin, handover.listen(address)?)).transpose()
     }
 
     fn admin_on(&self, admin: Admin, on: impl Listen) -> io::Result<Page> {

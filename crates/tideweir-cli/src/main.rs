@@ -12,6 +12,7 @@ mod describe;
 mod generate;
 mod idl;
 mod monitor;
+mod proxy;
 mod terminal;
 
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ enum Command {
     Monitor(monitor::Args),
     /// Load a service, and measure its throughput and latency
     Bench(bench::Args),
+    /// Put flow control and balancing in front of Thrift servers
+    Proxy(proxy::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Command::Call(args) => call::run(args),
         Command::Monitor(args) => monitor::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Proxy(args) => proxy::run(args),
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(terminal::report)

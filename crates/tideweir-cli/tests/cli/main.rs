@@ -4,4 +4,5 @@ mod bench;
 mod call;
 mod command;
 mod idl;
+mod proxy;
 mod shop;

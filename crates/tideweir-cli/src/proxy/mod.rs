@@ -1,0 +1,141 @@
+//! `tideweir proxy`: flow control and balancing in front of Thrift servers.
+//!
+//! [`front`] looks at each new connection and picks one of three ways to carry it: [`share`] spreads its calls over
+//! pooled connections, [`relay`] copies its bytes to a connection of its own, and [`translate`] does that message by
+//! message. All of them follow a [`Table`], which is built from a [`Config`] and replaced by a reload.
+
+mod config;
+mod flags;
+mod front;
+mod group;
+mod methods;
+mod relay;
+mod share;
+mod table;
+mod translate;
+
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tideweir::restart::Handover;
+use tideweir::{Running, Server};
+use tideweir_admin::Admin;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+pub use self::flags::Args;
+use self::front::Proxy;
+use self::share::Share;
+use self::table::Table;
+use crate::daemon::{self, StopSignals};
+use crate::terminal::{misuse, printable};
+
+/// How long the calls in flight get once connections have been told to close.
+const DRAIN: Duration = Duration::from_secs(30);
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let handover = Handover::inherit().context("cannot take over the listening sockets")?;
+    let table = args.load(None)?;
+    if args.check {
+        println!("the settings are valid: {table}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    daemon::run(serve(args, table, handover))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(args: Args, table: Table, mut handover: Handover) -> anyhow::Result<()> {
+    let mut stop = StopSignals::new()?;
+    let (mut reload, mut restart) = (signal(SignalKind::hangup())?, signal(SignalKind::user_defined2())?);
+    let proxy = Arc::new(Proxy::new(table));
+    let mut running = start(&args, &proxy)?;
+    let mut page = args.daemon.lasting_admin(admin(&running, proxy.clone()), &mut handover)?;
+    listen(&mut running, &proxy.table(), &mut handover)?;
+    if let Some(path) = &args.pid_file {
+        write_pid(path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    handover.ready().context("cannot report being ready")?;
+
+    let linger = loop {
+        tokio::select! {
+            () = stop.next() => break Duration::ZERO,
+            _ = reload.recv() => match args.load(Some(&proxy.table())) {
+                Ok(table) => proxy.replace(table),
+                Err(error) => log_lines("cannot reload, so the old settings stay", &error),
+            },
+            _ = restart.recv() => match handover.start_successor().await {
+                Ok(successor) => {
+                    tracing::info!("handed over to process {successor}");
+                    drop(page.take());
+                    break proxy.table().linger;
+                }
+                Err(error) => tracing::error!("cannot restart, so this process carries on: {error}"),
+            },
+        }
+    };
+    drop(handover);
+    wind_down(running, &proxy, linger, stop).await
+}
+
+fn start(args: &Args, proxy: &Arc<Proxy>) -> io::Result<Running> {
+    let (table, front) = (proxy.table(), proxy.clone());
+    Server::new(Share(proxy.clone()))
+        .intercept(move |client| front.clone().receive(client))
+        .idle_timeout(table.fixed.idle_timeout)
+        .max_message_size(table.fixed.max_message_size)
+        .shutdown_timeout(Duration::MAX)
+        .threads(args.daemon.threads())
+        .start()
+}
+
+fn admin(running: &Running, proxy: Arc<Proxy>) -> Admin {
+    let backends = move || proxy.table().groups.iter().map(|(name, it)| (name.clone(), it.client.stats())).collect();
+    Admin::new("tideweir proxy").server("proxy", running.handle()).clients(backends)
+}
+
+fn listen(running: &mut Running, table: &Table, handover: &mut Handover) -> anyhow::Result<()> {
+    let mut listeners = handover.activated()?;
+    if listeners.is_empty() {
+        listeners = table.fixed.listen.iter().map(|address| handover.listen(address)).collect::<Result<_, _>>()?;
+    }
+    if listeners.is_empty() {
+        return Err(misuse("there is nowhere to listen: give --listen ADDR, or `listen` in the file"));
+    }
+    for listener in listeners {
+        println!("listening on {}", running.listen(listener)?);
+    }
+    table.announce();
+    Ok(())
+}
+
+/// Stops accepting and closes shared connections. The others, which may hold sessions, are left alone for `linger`.
+async fn wind_down(running: Running, proxy: &Proxy, linger: Duration, mut stop: StopSignals) -> anyhow::Result<()> {
+    let mut shutdown = std::pin::pin!(running.shutdown());
+    if !linger.is_zero() {
+        tokio::select! {
+            () = &mut shutdown => return Ok(()),
+            () = sleep(linger) => {}
+            () = stop.next() => {}
+        }
+    }
+    proxy.close_connections();
+    match timeout(DRAIN, stop.unless_repeated(shutdown)).await {
+        Ok(outcome) => outcome,
+        Err(_) => bail!("stopped with connections still busy after {DRAIN:?}"),
+    }
+}
+
+/// Replaces the file in one step, since a script may read it at any moment.
+fn write_pid(path: &Path) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    std::fs::write(&draft, format!("{}\n", std::process::id()))?;
+    std::fs::rename(draft, path)
+}
+
+fn log_lines(what: &str, error: &anyhow::Error) {
+    tracing::error!("{what}: {}", format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"));
+}

@@ -1,0 +1,320 @@
+//! Carries one client's calls to connections of its own, message by message, to change their framing or route them.
+//!
+//! Calls and replies flow independently, and each side is read only when the other has taken all that is for it. A
+//! call that is never answered therefore holds up nothing, except where [`Translator::catch_up`] is needed.
+
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+use std::{io, mem};
+
+use futures_util::future::join_all;
+use tideweir::Intercepted;
+use tideweir::buffer::{ReadBuf, WriteBuf};
+use tideweir::client::Tunnel;
+use tideweir::codec::{self, ClientCodec as _, Content, Envelope, ProtocolError, Reuse, ServerCodec as _};
+use tideweir::net::Stream;
+use tideweir_thrift::{
+    ApplicationException, Call, ClientCodec, ExceptionKind, Protocol, Request, Response, ServerCodec, Str, Tag,
+    Transport,
+};
+use tokio::io::AsyncWrite;
+use tokio::time::timeout;
+
+use self::ledger::Ledger;
+use super::front::{GOODBYE, Proxy, QUIET};
+use super::group::Group;
+use super::table::Table;
+
+mod ledger;
+
+/// How long replies are awaited before the backend is asked whether any is coming.
+const PROBE_AFTER: Duration = Duration::from_millis(100);
+/// A method that no server has. Each answers it with an exception, in its turn.
+const PROBE: &str = "__tideweir_probe__";
+
+pub async fn run(client: Intercepted, transport: Transport, table: &Table, proxy: &Proxy) {
+    let mut translator = Translator {
+        codec: ServerCodec::new(&table.methods, &client.connection),
+        client,
+        transport,
+        output: WriteBuf::new(),
+        has_left: false,
+        links: Vec::new(),
+        latest: None,
+        ledger: Ledger::default(),
+    };
+    if translator.forward_calls(table, proxy).await.is_ok() {
+        translator.await_replies().await;
+    }
+    translator.close().await;
+}
+
+struct Translator {
+    client: Intercepted,
+    transport: Transport,
+    codec: ServerCodec,
+    output: WriteBuf,
+    /// Nothing can be sent to the client any more. What it sent is still delivered.
+    has_left: bool,
+    links: Vec<Link>,
+    /// The group, name and protocol of the latest call that may be answered.
+    latest: Option<(Arc<Group>, Str, Protocol)>,
+    ledger: Ledger,
+}
+
+/// The connection to one group.
+struct Link {
+    group: Arc<Group>,
+    tunnel: Tunnel,
+    codec: ClientCodec,
+    input: ReadBuf,
+    output: WriteBuf,
+    ended: bool,
+}
+
+/// The client's connection has to close.
+struct Broken;
+
+impl Translator {
+    /// Runs until the client has no more to send.
+    async fn forward_calls(&mut self, table: &Table, proxy: &Proxy) -> Result<(), Broken> {
+        let mut closing = pin!(proxy.closing());
+        loop {
+            let mut said = WriteBuf::new();
+            let decoded = self.codec.decode(&mut self.client.input, &mut said);
+            if !said.is_empty() {
+                self.catch_up().await?;
+                self.output.append(said);
+            }
+            match decoded {
+                Ok(Some(call)) => {
+                    let is_last = call.last;
+                    self.forward(call, table).await?;
+                    if is_last {
+                        return Ok(());
+                    }
+                }
+                Ok(None) if self.read(closing.as_mut()).await? == 0 => return Ok(()),
+                Ok(None) => {}
+                Err(error) => {
+                    self.broken(error);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Reads once from the client. It gives 0 at the end, and between calls if the proxy is closing.
+    async fn read(&mut self, mut closing: Pin<&mut impl Future>) -> Result<usize, Broken> {
+        let is_within_call = !self.client.input.is_empty();
+        let mut stalled = pin!(is_within_call.then(|| tokio::time::sleep(GOODBYE)));
+        poll_fn(|cx| {
+            self.pump(cx)?;
+            let held = self.links.iter().map(|link| link.input.memory() + link.output.memory()).sum::<usize>();
+            let has_room = self.links.iter().all(|link| link.output.is_empty()) && self.output.is_empty();
+            if has_room && let Poll::Ready(read) = self.client.poll_read(cx, held + self.output.memory()) {
+                self.has_left |= read.is_err();
+                return Poll::Ready(Ok(read.unwrap_or(0)));
+            }
+            match stalled.as_mut().as_pin_mut() {
+                Some(stalled) if has_room => stalled.poll(cx).map(|()| Err(self.broken("it stalled within a call"))),
+                None if self.ledger.awaited() == 0 => closing.as_mut().poll(cx).map(|_| Ok(0)),
+                _ => Poll::Pending,
+            }
+        })
+        .await
+    }
+
+    async fn forward(&mut self, call: codec::Call<Request, Tag>, table: &Table) -> Result<(), Broken> {
+        let codec::Call { request, tag, oneway, timeout, headers, .. } = call;
+        let route = match table.route(&request, &headers) {
+            Ok(route) => route,
+            Err(exception) if oneway => return Err(self.broken(format_args!("a oneway call is lost: {exception}"))),
+            Err(exception) => return self.refuse(tag, exception).await,
+        };
+        let is_same = self.latest.as_ref().is_some_and(|(group, ..)| Arc::ptr_eq(group, &route.group));
+        let pipelines = self.link_to(&route.group).is_some_and(|link| link.codec.pipelines());
+        if (!oneway && !is_same) || !pipelines || self.ledger.is_full() {
+            self.catch_up().await?;
+        }
+        if self.link_to(&route.group).is_none() {
+            let link = Link::open(&route.group, self.transport).await.map_err(|error| self.broken(error))?;
+            self.links.push(link);
+        }
+
+        let call = route.call(request);
+        let Some(link) = self.links.iter_mut().find(|link| Arc::ptr_eq(&link.group, &route.group)) else {
+            return Err(Broken);
+        };
+        let is_answered = !oneway || link.codec.answers_oneway();
+        let mut envelope = Envelope::new(if is_answered { self.ledger.next_id() } else { Ledger::UNANSWERED });
+        (envelope.oneway, envelope.timeout, envelope.headers) = (oneway, timeout, &headers);
+        match link.codec.encode(&call, envelope, &mut link.output) {
+            Ok(()) if is_answered => {
+                self.ledger.add((!oneway).then_some(tag));
+                self.latest = Some((route.group.clone(), call.name().into(), call.protocol()));
+                Ok(())
+            }
+            Ok(()) => Ok(()),
+            Err(error) if oneway => Err(self.broken(error)),
+            Err(error) => {
+                self.refuse(tag, ApplicationException::new(ExceptionKind::PROTOCOL_ERROR, error.to_string())).await
+            }
+        }
+    }
+
+    async fn refuse(&mut self, tag: Tag, exception: ApplicationException) -> Result<(), Broken> {
+        self.catch_up().await?;
+        self.codec.encode(tag, Response::exception(exception), &mut self.output);
+        Ok(())
+    }
+
+    /// Waits until a reply from elsewhere would overtake none that is coming.
+    ///
+    /// The calls before may be oneway, though not marked so. If they are, the reply to a later one is all that shows it.
+    async fn catch_up(&mut self) -> Result<(), Broken> {
+        if self.ledger.awaited() == 0 {
+            return Ok(());
+        }
+        if let Ok(outcome) = timeout(PROBE_AFTER, poll_fn(|cx| self.poll_caught_up(cx))).await {
+            return outcome;
+        }
+        if let Some((group, name, protocol)) = self.latest.clone()
+            && let id = self.ledger.next_id()
+            && let Some(link) = self.link_to(&group).filter(|link| link.codec.pipelines())
+            && link.codec.encode(&probe(&name, protocol), Envelope::new(id), &mut link.output).is_ok()
+        {
+            self.ledger.add(None);
+        }
+        poll_fn(|cx| self.poll_caught_up(cx)).await
+    }
+
+    fn poll_caught_up(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Broken>> {
+        self.pump(cx)?;
+        if self.ledger.awaited() == 0 { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    /// Passes the client's end on, and relays what the backends still have to say.
+    async fn await_replies(&mut self) {
+        let mut told = vec![false; self.links.len()];
+        loop {
+            let answered = poll_fn(|cx| {
+                let _ = self.pump(cx);
+                for (link, told) in self.links.iter_mut().zip(&mut told) {
+                    *told = *told
+                        || (link.output.is_empty() && Pin::new(&mut link.tunnel.stream).poll_shutdown(cx).is_ready());
+                }
+                let is_delivered = self.links.iter().all(|link| link.output.is_empty());
+                let is_over = self.has_left || self.ledger.is_empty() || self.links.iter().all(|link| link.ended);
+                if is_delivered && is_over { Poll::Ready(()) } else { Poll::Pending }
+            });
+            if timeout(QUIET, answered).await.is_ok() {
+                return;
+            }
+            self.has_left |= self.client.stream.is_reset();
+        }
+    }
+
+    async fn close(mut self) {
+        let backends = mem::take(&mut self.links).into_iter().map(|mut link| async move {
+            let _ = timeout(GOODBYE, poll_fn(|cx| send(cx, &mut link.output, &mut link.tunnel.stream))).await;
+            link.tunnel.stream.linger(GOODBYE).await;
+        });
+        let client = async {
+            let _ = poll_fn(|cx| send(cx, &mut self.output, &mut self.client.stream)).await;
+            self.client.stream.linger(GOODBYE).await;
+        };
+        tokio::join!(client, join_all(backends));
+    }
+
+    /// Writes what there is to write, and turns replies into output for as long as the client takes it.
+    fn pump(&mut self, cx: &mut Context<'_>) -> Result<(), Broken> {
+        let mut moved = true;
+        while mem::take(&mut moved) {
+            let sent = send(cx, &mut self.output, &mut self.client.stream);
+            self.has_left |= matches!(sent, Poll::Ready(Err(_)));
+            for index in 0..self.links.len() {
+                let link = &mut self.links[index];
+                // A backend that takes nothing more will show that by ending its replies.
+                let _ = send(cx, &mut link.output, &mut link.tunnel.stream);
+                if sent.is_ready() && !link.ended {
+                    moved |= self.take_replies(cx, index).unwrap_or_else(|error| {
+                        self.links[index].ended = true;
+                        self.broken(format_args!("bad reply from {}: {error}", self.links[index].tunnel.endpoint()));
+                        true
+                    });
+                }
+            }
+            // HTTP has no sessions on connections, and its servers close them at will.
+            if self.ledger.awaited() == 0 {
+                self.links.retain(|link| !link.ended || !link.codec.answers_oneway());
+            }
+        }
+        if self.links.iter().any(|link| link.ended) { Err(Broken) } else { Ok(()) }
+    }
+
+    /// Reads once from a backend, and says whether anything came of it.
+    fn take_replies(&mut self, cx: &mut Context<'_>, index: usize) -> Result<bool, ProtocolError> {
+        let link = &mut self.links[index];
+        let Poll::Ready(read) = link.input.poll_read(cx, &mut link.tunnel.stream) else {
+            link.input.shrink();
+            return Ok(false);
+        };
+        link.ended = !matches!(read, Ok(1..));
+        let decode = if link.ended { ClientCodec::decode_eof } else { ClientCodec::decode };
+        while let Some(reply) = decode(&mut link.codec, &mut link.input)? {
+            link.ended |= reply.reuse != Reuse::Keep && link.codec.answers_oneway();
+            let response = match (self.ledger.settle(reply.id)?, reply.content) {
+                (Some(tag), Content::Response(reply)) => Some((tag, reply.into())),
+                (Some(tag), Content::Refused(_)) => Some((tag, Response::not_run())),
+                _ => None,
+            };
+            if let Some((tag, response)) = response {
+                self.codec.encode(tag, response, &mut self.output);
+            }
+        }
+        Ok(true)
+    }
+
+    fn link_to(&mut self, group: &Arc<Group>) -> Option<&mut Link> {
+        self.links.iter_mut().find(|link| Arc::ptr_eq(&link.group, group))
+    }
+
+    fn broken(&self, why: impl Display) -> Broken {
+        self.client.connection.warn(format_args!("closing a connection: {why}"));
+        Broken
+    }
+}
+
+impl Link {
+    async fn open(group: &Arc<Group>, clients_transport: Transport) -> Result<Self, ProtocolError> {
+        let transport = group.transport.unwrap_or(clients_transport);
+        if transport == Transport::Sasl {
+            return Err("its route leads to a server that wants SASL, and the client does not use that".into());
+        }
+        let tunnel = group.client.tunnel().await?;
+        let codec = group.builder.clone().transport(transport).in_order().codec(tunnel.endpoint());
+        let (input, output) = Default::default();
+        Ok(Self { group: group.clone(), tunnel, codec, input, output, ended: false })
+    }
+}
+
+/// A call to no method, under the label in `name`, since a multiplexing server hangs up on any other.
+fn probe(name: &str, protocol: Protocol) -> Call {
+    let label = name.split_inclusive(':').next().filter(|label| label.ends_with(':')).unwrap_or_default();
+    let mut arguments = WriteBuf::new();
+    arguments.put(if protocol == Protocol::Json { b"{}" } else { &[0] });
+    Call::new([label, PROBE].concat(), protocol, arguments)
+}
+
+/// Writes and flushes all of `output`. After an error, it is dropped.
+fn send(cx: &mut Context<'_>, output: &mut WriteBuf, stream: &mut Stream) -> Poll<io::Result<()>> {
+    while !output.is_empty() {
+        ready!(output.poll_write(cx, stream)).inspect_err(|_| *output = WriteBuf::new())?;
+    }
+    Pin::new(stream).poll_flush(cx)
+}
