@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tideweir::client::Pipelining;
 use tideweir_thrift::{Client, Transport};
 
 use self::gateway::{GatewayClient, StoreClient};
@@ -61,14 +62,19 @@ async fn through_the_gateway() {
     let gateway = Process::start(0, &["gateway", &locks.address, &store.address]);
     let is_fast = |call| key(call) == "fast";
 
-    let backends = Arc::new(LockedReader::new(&locks.address, &store.address).unwrap());
+    // The load knows that replies come in any order. The gateway, on its defaults, has to find out.
+    let pipelined = |server: &Process| {
+        let settings = Client::builder().transport(Transport::Header);
+        settings.options(|options| options.pipelining(Pipelining::Always)).build(&server.address).unwrap()
+    };
+    let backends = Arc::new(LockedReader { locks: pipelined(&locks).into(), store: pipelined(&store).into() });
     let direct = offer(20_000, RUN, |call| {
         let backends = backends.clone();
         async move { backends.locks.acquire(key(call)).await.is_ok() && backends.store.get(key(call)).await.is_ok() }
     });
     direct.await.print("both backends, directly", is_fast);
 
-    let client = GatewayClient::from(Client::builder().transport(Transport::Header).build(&gateway.address).unwrap());
+    let client = GatewayClient::from(pipelined(&gateway));
     let relayed = offer(20_000, RUN, |call| {
         let client = client.clone();
         async move { client.fetch(key(call)).await.is_ok_and(|value| value.ends_with(key(call).as_bytes())) }

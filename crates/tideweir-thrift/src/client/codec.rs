@@ -110,6 +110,11 @@ impl codec::ClientCodec for ClientCodec {
         self.http.is_some()
     }
 
+    #[inline]
+    fn method(request: &Call) -> &[u8] {
+        request.name.as_bytes()
+    }
+
     fn diagnose(&self, symptom: Symptom, input: &[u8]) -> Option<String> {
         if let Some(http) = &self.http {
             return http.diagnose(symptom, input);

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use super::Options;
 use super::balance::stable_hash;
 use super::limit::Limit;
+use super::method::Method;
 use crate::codec::{ClientCodec, Headers};
 use crate::server::inherited_deadline;
 
@@ -96,6 +97,14 @@ pub(super) struct Outgoing<'a, C: ClientCodec> {
     pub(super) request: &'a C::Request,
     pub(super) options: &'a CallOptions,
     pub(super) expects: Expects,
+    pub(super) method: Method,
+}
+
+impl<'a, C: ClientCodec> Outgoing<'a, C> {
+    #[inline]
+    pub(super) fn new(request: &'a C::Request, options: &'a CallOptions, expects: Expects) -> Self {
+        Self { request, options, expects, method: Method::named(C::method(request)) }
+    }
 }
 
 impl<C: ClientCodec> Outgoing<'_, C> {

@@ -65,7 +65,7 @@ impl<C: ClientCodec> Cluster<C> {
             Some(hedger) if call.options.idempotent && call.expects == Expects::Reply => {
                 let now = Instant::now();
                 limit.start(now);
-                Box::pin(hedger.race(now, || self.attempt(call, limit, &tried))).await
+                Box::pin(hedger.race(call.method, now, || self.attempt(call, limit, &tried))).await
             }
             _ => self.attempt(call, limit, &tried).await,
         }

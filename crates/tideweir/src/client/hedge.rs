@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::budget::Budget;
+use super::method::{Method, PerMethod};
 use super::{Error, ErrorKind};
 
 const EXTRA_CALLS: f64 = 0.05;
@@ -23,16 +24,22 @@ const RESERVE: f64 = 16.0;
 pub(super) struct Hedger(Mutex<History>);
 
 struct History {
+    methods: PerMethod<Latencies>,
+    calls: u64,
+    budget: Budget,
+}
+
+#[derive(Default)]
+struct Latencies {
     latencies: Vec<Duration>,
     calls: u64,
     delay: Option<Duration>,
-    budget: Budget,
 }
 
 impl Hedger {
     pub(super) fn new() -> Self {
         let budget = Budget::new(EXTRA_CALLS, 0.0);
-        Self(Mutex::new(History { latencies: Vec::new(), calls: 0, delay: None, budget }))
+        Self(Mutex::new(History { methods: PerMethod::default(), calls: 0, budget }))
     }
 
     pub(super) fn sent(&self) -> u64 {
@@ -40,12 +47,12 @@ impl Hedger {
     }
 
     /// Runs `attempt` once or twice. The first success wins and the other is dropped.
-    pub(super) async fn race<T, F>(&self, started: Instant, attempt: impl Fn() -> F) -> Result<T, Error>
+    pub(super) async fn race<T, F>(&self, method: Method, started: Instant, attempt: impl Fn() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
         let first = pin!(attempt());
-        let outcome = match select(first, pin!(self.due(started))).await {
+        let outcome = match select(first, pin!(self.due(method, started))).await {
             Either::Left((outcome, _)) => outcome,
             Either::Right(((), first)) => match select(first, pin!(attempt())).await.factor_first() {
                 (Ok(reply), _) => Ok(reply),
@@ -53,15 +60,17 @@ impl Hedger {
             },
         };
         if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::TimedOut) {
-            self.0.lock().record(started.elapsed());
+            let mut history = self.0.lock();
+            history.calls += 1;
+            history.methods.entry(method).record(started.elapsed());
         }
         outcome
     }
 
     /// Waits until a hedge is both worth sending and paid for.
-    async fn due(&self, started: Instant) {
+    async fn due(&self, method: Method, started: Instant) {
         let mut delay = loop {
-            if let Some(delay) = self.0.lock().delay {
+            if let Some(delay) = self.0.lock().methods.entry(method).delay {
                 break delay;
             }
             sleep(UNTIL_KNOWN).await;
@@ -78,7 +87,7 @@ impl Hedger {
     }
 }
 
-impl History {
+impl Latencies {
     fn record(&mut self, latency: Duration) {
         match self.latencies.get_mut(self.calls as usize % SAMPLES) {
             Some(oldest) => *oldest = latency,

@@ -39,7 +39,7 @@ pub struct Next<C: ClientCodec> {
 impl<C: ClientCodec> Next<C> {
     /// Makes the call, of the kind that the caller asked for: ordinary, oneway or streamed. It may be made again.
     pub async fn call(&self, request: &C::Request, options: &CallOptions) -> Result<Answer<C>, Error> {
-        let (first, rest) = self.client.exchange(&Outgoing { request, options, expects: self.expects }).await?;
+        let (first, rest) = self.client.exchange(&Outgoing::new(request, options, self.expects)).await?;
         Ok(Answer { first, rest })
     }
 }

@@ -28,6 +28,7 @@ mod fan_out;
 mod handle;
 mod hedge;
 mod limit;
+mod method;
 mod middleware;
 mod options;
 mod queue;

@@ -17,7 +17,8 @@ use super::{Error, ErrorKind};
 #[derive(Default)]
 pub(super) struct Queue {
     len: AtomicUsize,
-    line: Mutex<Line>,
+    /// Made when the first call has to wait, to keep a lone connection small.
+    line: Mutex<Option<Box<Line>>>,
 }
 
 #[derive(Default)]
@@ -77,7 +78,8 @@ impl Queue {
 
     fn edit<T>(&self, edit: impl FnOnce(&mut Line) -> T) -> T {
         let mut line = self.line.lock();
-        let result = edit(&mut line);
+        let line = line.get_or_insert_default();
+        let result = edit(line);
         self.len.store(line.waiting.len(), Relaxed);
         result
     }

@@ -28,7 +28,7 @@ pub struct BackendStats {
     pub in_flight: usize,
     /// Calls that wait to be sent.
     pub waiting: usize,
-    /// How many calls the pool lets share a connection before it opens another.
+    /// How many calls of the latest method the pool lets share a connection before it opens another.
     pub depth: usize,
     /// What the balancer takes its latency to be: the recent mean, made worse by failures.
     pub latency: Option<Duration>,

@@ -32,6 +32,12 @@ pub trait ClientCodec: Send + 'static {
         Ok(None)
     }
 
+    /// The name of what a request asks for. The client learns how long each method takes, so that it sends no call
+    /// behind a slow one, and hedges each at its own percentile.
+    fn method(_request: &Self::Request) -> &[u8] {
+        &[]
+    }
+
     /// Whether a call may be sent before the previous one is answered. It is asked once, after the handshake.
     fn pipelines(&self) -> bool {
         true

@@ -64,6 +64,10 @@ impl ClientCodec for Line {
             .map(|text| Reply::next(Content::Response(text.escape_ascii().to_string()))))
     }
 
+    fn method(request: &String) -> &[u8] {
+        request.split_once(" method ").map_or(&[], |(_, name)| name.as_bytes())
+    }
+
     fn diagnose(&self, symptom: Symptom, _input: &[u8]) -> Option<String> {
         Some(format!("{symptom:?}"))
     }

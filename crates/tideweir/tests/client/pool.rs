@@ -218,3 +218,15 @@ async fn a_oneway_call_is_not_put_behind_a_slow_one() {
     }
     assert_eq!(server.facts().calls.iter().map(|call| call.0).collect::<Vec<_>>(), [1, 2, 1, 2, 1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_quick_method_does_not_vouch_for_a_slow_one() {
+    let client = Server::new(Order::Serial).client(Options::new());
+    offer(200, 50, |_| spawn(&client, "@0 method ping", &PLAIN)).await;
+    for _ in 0..2 {
+        let mixed = |index| spawn(&client, ["@100 method report", "@0 method ping"][index % 2], &PLAIN);
+        for pair in offer(100, 100, mixed).await.chunks(2) {
+            assert!(pair[0] <= ms(110) && pair[1] <= ms(10), "{pair:?}");
+        }
+    }
+}

@@ -229,10 +229,10 @@ impl<C: ClientCodec> Backend<C> {
         let pool = &mut inner.pool;
         pool.opened += 1;
         let patience = Some(UNSERVED_AFTER.max(pool.pace.quickest.unwrap_or_default() * 4));
-        let (backend, proven) = (Arc::downgrade(self), pool.pace.is_known());
+        let (backend, proven) = (Arc::downgrade(self), pool.pace.quickest.is_some());
         let in_flight = connection.join(Membership { backend, serial: pool.opened, proven, patience })?;
         pool.pace.connected(took);
-        pool.add(connection, in_flight, Instant::now());
+        pool.add(connection, in_flight);
         self.health.unreachable.store(false, Relaxed);
         Ok(())
     }

@@ -10,6 +10,7 @@ use super::pace::Pace;
 use crate::client::call::{Expects, Outgoing};
 use crate::client::connection::{Load, Offered, Report};
 use crate::client::limit::Limit;
+use crate::client::method::{Method, Methods};
 use crate::client::{Connection, Error, Options, Pipelining};
 use crate::codec::ClientCodec;
 
@@ -17,8 +18,6 @@ use crate::codec::ClientCodec;
 const CHOICES: usize = 8;
 /// Dials in progress at once, to a backend that is known to be up and to need them.
 const PARALLEL_DIALS: usize = 32;
-/// How long the first reply is awaited before the backend is taken to be slow.
-const FIRST_REPLY: Duration = Duration::from_millis(5);
 /// The calls on one connection to a backend that replies in any order. More would use only one of its threads.
 const REORDERING_DEPTH: usize = 256;
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
@@ -33,6 +32,8 @@ pub(super) struct Pool<C: ClientCodec> {
     /// The one that took the last call.
     current: Option<Connection<C>>,
     cursor: u64,
+    /// That of the last call offered, which stands for those that wait behind it.
+    method: Method,
     pub(super) sessions: usize,
     pub(super) in_flight: usize,
     pub(super) pace: Pace,
@@ -44,7 +45,6 @@ pub(super) struct Pool<C: ClientCodec> {
     /// There is no connection, and the dial in progress is getting no answer.
     pub(super) is_silent: bool,
     wants_spare: bool,
-    first_opened: Option<Instant>,
     pub(super) outage: Option<Outage>,
 
     /// The newest connection that has had a reply, and the newest whose first call has waited suspiciously long.
@@ -67,6 +67,7 @@ impl<C: ClientCodec> Pool<C> {
             idle: BTreeSet::new(),
             current: None,
             cursor: 0,
+            method: Method::default(),
             sessions: 0,
             in_flight: 0,
             pace: Pace::default(),
@@ -75,7 +76,6 @@ impl<C: ClientCodec> Pool<C> {
             saturated: false,
             is_silent: false,
             wants_spare: false,
-            first_opened: None,
             outage: None,
             newest_served: 0,
             newest_unserved: 0,
@@ -88,7 +88,7 @@ impl<C: ClientCodec> Pool<C> {
         match options.pipelining {
             _ if !self.pipelines => 1,
             Pipelining::Auto if self.pace.reorders => REORDERING_DEPTH,
-            Pipelining::Auto => self.pace.depth(),
+            Pipelining::Auto => self.pace.depth(self.method),
             Pipelining::Always => options.connection_calls.high,
             Pipelining::Never => 1,
         }
@@ -103,10 +103,11 @@ impl<C: ClientCodec> Pool<C> {
         let any_order = self.pace.reorders || options.pipelining == Pipelining::Always;
         let sharing = match (any_order, call.expects) {
             (_, Expects::Parts) => Sharing::Never,
-            (false, _) => Sharing::InOrder,
+            (false, _) => Sharing::InOrder { quick: self.pace.quick },
             (true, Expects::Nothing) => Sharing::Barrier,
             (true, _) => Sharing::AnyOrder,
         };
+        self.method = call.method;
         let depth = self.depth(options);
         let suits = |load: Load| sharing.allows(&load, depth, load.gathering);
         let offered = self.current.as_ref().and_then(|current| current.offer(call, limit, suits));
@@ -155,7 +156,7 @@ impl<C: ClientCodec> Pool<C> {
             .inspect(|&(serial, _)| self.cursor = serial)
             .min_by_key(|(_, load)| (silence(load) + tolerance).saturating_mul(load.in_flight as u32))?;
         // The call ahead may be the rare slow one, so next time there should be an idle connection.
-        self.wants_spare = can_grow && sharing == Sharing::InOrder && self.connections.len() < CHOICES;
+        self.wants_spare = can_grow && matches!(sharing, Sharing::InOrder { .. }) && self.connections.len() < CHOICES;
         Some(serial)
     }
 
@@ -165,12 +166,16 @@ impl<C: ClientCodec> Pool<C> {
             if self.saturated { waiting.min(options.max_in_flight.saturating_sub(self.in_flight)) } else { 0 };
         let depth = self.depth(options);
         let wanted = blocked.div_ceil(depth).max(std::mem::take(&mut self.wants_spare).into());
-        let may_be_quick = options.pipelining == Pipelining::Auto && !self.pace.is_known();
-        let (parallel, at) = match (&self.outage, self.first_opened) {
-            (Some(outage), _) if self.connections.is_empty() || now < outage.retry_at => (1, outage.retry_at),
-            (_, None) => (1, now),
-            (_, Some(opened)) if may_be_quick && now < opened + FIRST_REPLY => (1, opened + FIRST_REPLY),
-            _ => (if depth == 1 { PARALLEL_DIALS } else { 1 }, now),
+        if wanted == 0 {
+            return (0, now);
+        }
+        let (parallel, at) = match &self.outage {
+            Some(outage) if self.connections.is_empty() || now < outage.retry_at => (1, outage.retry_at),
+            _ if self.connections.is_empty() || depth > 1 => (1, now),
+            _ => match self.pace.in_doubt_until(self.method, now) {
+                Some(doubt_ends) if self.pipelines => (1, doubt_ends),
+                _ => (PARALLEL_DIALS, now),
+            },
         };
         let room = options.max_connections.saturating_sub(self.connections.len() + self.sessions);
         let count = wanted.min(parallel).min(room).saturating_sub(self.dialing);
@@ -184,12 +189,11 @@ impl<C: ClientCodec> Pool<C> {
     }
 
     /// Adds the connection whose serial is `opened`.
-    pub(super) fn add(&mut self, connection: Connection<C>, in_flight: usize, now: Instant) {
+    pub(super) fn add(&mut self, connection: Connection<C>, in_flight: usize) {
         self.pipelines = connection.pipelines();
         self.connections.insert(self.opened, connection);
         self.idle.insert(self.opened);
         self.in_flight += in_flight;
-        self.first_opened.get_or_insert(now);
         self.saturated = false;
     }
 
@@ -250,7 +254,6 @@ impl<C: ClientCodec> Pool<C> {
         if self.connections.is_empty() {
             // Whatever answers next may be another kind of server.
             self.pace.reorders = false;
-            self.first_opened = None;
         }
     }
 
@@ -274,7 +277,9 @@ impl<C: ClientCodec> Pool<C> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sharing {
     /// It waits for those before it.
-    InOrder,
+    InOrder {
+        quick: Methods,
+    },
     AnyOrder,
     /// It is oneway. A server may run it alone, so later calls would wait for the slowest of those before it.
     Barrier,
@@ -287,7 +292,9 @@ impl Sharing {
     #[inline]
     fn allows(self, load: &Load, depth: usize, is_moving: bool) -> bool {
         let is_harmless = match self {
-            Self::InOrder => !load.owes_replies || (load.answered && is_moving),
+            Self::InOrder { quick } => {
+                !load.owes_replies || (load.answered && is_moving && quick.includes(load.methods))
+            }
             Self::AnyOrder => true,
             Self::Barrier => !load.owes_replies,
             Self::Never => load.in_flight == 0,

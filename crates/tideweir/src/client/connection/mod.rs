@@ -54,17 +54,17 @@ pub(super) type Exchange<C> = Result<(Option<<C as ClientCodec>::Response>, Pend
 impl<C: ClientCodec> Connection<C> {
     /// Sends a request and waits for its reply. Dropping the future at any moment is safe.
     pub async fn call(&self, request: &C::Request, options: &CallOptions) -> Result<C::Response, Error> {
-        whole(self.exchange(&Outgoing { request, options, expects: Expects::Reply }).await)
+        whole(self.exchange(&Outgoing::new(request, options, Expects::Reply)).await)
     }
 
     /// Sends a request that gets no reply, and waits until it is written.
     pub async fn send(&self, request: &C::Request, options: &CallOptions) -> Result<(), Error> {
-        self.exchange(&Outgoing { request, options, expects: Expects::Nothing }).await.map(drop)
+        self.exchange(&Outgoing::new(request, options, Expects::Nothing)).await.map(drop)
     }
 
     /// Sends a request whose reply comes in parts, and waits for the first.
     pub async fn stream(&self, request: &C::Request, options: &CallOptions) -> Result<Replies<C>, Error> {
-        let (first, rest) = self.exchange(&Outgoing { request, options, expects: Expects::Parts }).await?;
+        let (first, rest) = self.exchange(&Outgoing::new(request, options, Expects::Parts)).await?;
         Ok(Replies::new(first, rest, options.timeout_or(self.0.options.timeout)))
     }
 

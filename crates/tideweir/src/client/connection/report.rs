@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use crate::client::Error;
 use crate::client::backend::Backend;
+use crate::client::method::Methods;
 use crate::codec::ClientCodec;
 
 /// A connection's place in a pool.
@@ -26,6 +27,8 @@ pub(in crate::client) struct Load {
     pub(in crate::client) in_flight: usize,
     /// Some of those wait for a reply.
     pub(in crate::client) owes_replies: bool,
+    /// The methods of the calls since it last owed no reply.
+    pub(in crate::client) methods: Methods,
     /// A write is being gathered, which one more call would share.
     pub(in crate::client) gathering: bool,
     /// The server has replied on it.
@@ -48,6 +51,8 @@ pub(in crate::client) struct Report {
     pub(in crate::client) latency: Duration,
     /// The time from one reply, or from the start of work, to the next, summed.
     pub(in crate::client) busy: Duration,
+    /// The methods that may have taken that time.
+    pub(in crate::client) methods: Methods,
     /// A reply overtook an earlier call.
     pub(in crate::client) reordered: bool,
     /// The first call has waited suspiciously long.

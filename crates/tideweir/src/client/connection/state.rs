@@ -14,6 +14,7 @@ use super::report::{Load, Membership, Report};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::client::call::{Expects, Outgoing};
 use crate::client::limit::{FOREVER, Limit};
+use crate::client::method::Methods;
 use crate::client::{Endpoint, Error, ErrorKind, Options, Pipelining};
 use crate::codec::{ClientCodec, Content, Envelope, ProtocolError, Reply, Reuse, Symptom};
 use crate::flow::Valve;
@@ -30,6 +31,7 @@ pub(super) struct State<C: ClientCodec> {
 
     pub(super) calls: Calls<C::Response>,
     calls_valve: Valve,
+    methods: Methods,
     /// How many calls are awaited, and how many have an outcome that their caller has yet to take.
     pub(super) awaited: usize,
     pub(super) unclaimed: usize,
@@ -87,6 +89,7 @@ impl<C: ClientCodec> State<C> {
             report: Report::default(),
             calls: Calls::new(),
             calls_valve: Valve::default(),
+            methods: Methods::default(),
             awaited: 0,
             unclaimed: 0,
             gathering: false,
@@ -117,8 +120,8 @@ impl<C: ClientCodec> State<C> {
             & (self.pipelines || in_flight == 0)
             & !is_reserved;
         self.turned_away |= !has_room;
-        let Self { gathering, answered, busy_since, .. } = *self;
-        let load = Load { in_flight, owes_replies: oldest.is_some(), gathering, answered, busy_since };
+        let Self { methods, gathering, answered, busy_since, .. } = *self;
+        let load = Load { in_flight, owes_replies: oldest.is_some(), methods, gathering, answered, busy_since };
         (has_room && matches!(self.phase, Phase::Open)).then_some(load)
     }
 
@@ -163,6 +166,9 @@ impl<C: ClientCodec> State<C> {
         }
         let start = self.encoded;
         self.encoded += (self.out.len() - before) as u64;
+        if !oneway {
+            self.methods.set(call.method, true);
+        }
         self.awaited += 1;
         self.gathering = true;
         self.wake_driver();
@@ -307,6 +313,7 @@ impl<C: ClientCodec> State<C> {
             (Some(index), Content::Refused(cause)) => (index, Err(self.error(ErrorKind::Refused).because(cause))),
         };
         self.answered = true;
+        self.report.methods = self.methods;
         self.report.reordered |= Some(index) != oldest;
         self.report.busy += self.busy_since.replace(now).map_or(Duration::ZERO, |since| now - since);
         let slot = &self.calls[index];
@@ -324,6 +331,7 @@ impl<C: ClientCodec> State<C> {
         self.finish(index, outcome);
         if self.calls.oldest_unanswered().is_none() {
             self.busy_since = None;
+            self.methods = Methods::default();
         }
         Ok(())
     }
