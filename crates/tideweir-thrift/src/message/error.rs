@@ -43,6 +43,7 @@ pub(crate) enum Short {
 
 /// For bytes within a frame, where no more can come.
 impl From<Short> for WireError {
+    #[inline]
     fn from(short: Short) -> Self {
         match short {
             Short::Incomplete => Self::Malformed("the frame ends within a header"),

@@ -21,7 +21,11 @@ impl<'a> Head<'a> {
             Some(0x80) => Self::strict(bytes),
             Some(0x82) => Self::compact(bytes),
             Some(0) => Self::old(bytes),
-            Some(b'[') => Self::json(bytes),
+            Some(b'[') => {
+                let (kind, name, id, rest) = json(bytes)?;
+                *bytes = rest;
+                Self::new(Protocol::Json, kind, name, id)
+            }
             Some(_) => Err(Short::Malformed("it begins like none of binary, compact and JSON")),
             None => Err(Short::Incomplete),
         }
@@ -55,17 +59,6 @@ impl<'a> Head<'a> {
         Self::new(Protocol::Binary, kind, name, i32::from_be_bytes(id))
     }
 
-    #[inline(never)]
-    fn json(bytes: &mut &'a [u8]) -> Result<Self, Short> {
-        take::<1>(bytes)?;
-        let version = json_item(bytes)?;
-        let name = json_item(bytes)?;
-        let (b"1", [b'"', name @ .., b'"']) = (version, name) else { return Err(BAD_JSON) };
-        let mut number = || str::from_utf8(json_item(bytes)?).ok().and_then(|text| text.parse().ok()).ok_or(BAD_JSON);
-        let (kind, id): (i32, i32) = (number()?, number()?);
-        Self::new(Protocol::Json, kind.try_into().unwrap_or(0), name, id)
-    }
-
     #[inline(always)]
     fn new(protocol: Protocol, kind: u8, name: &'a [u8], id: i32) -> Result<Self, Short> {
         let kind = match kind {
@@ -95,6 +88,18 @@ fn name<'a>(bytes: &mut &'a [u8], len: u32) -> Result<&'a [u8], Short> {
         return Err(LONG_NAME);
     }
     bytes.split_off(..len as usize).ok_or(Short::Incomplete)
+}
+
+/// The type, the name, the id and what follows. Were it a `Head`, no protocol's head could stay in registers.
+type JsonHead<'a> = (u8, &'a [u8], i32, &'a [u8]);
+
+#[inline(never)]
+fn json(message: &[u8]) -> Result<JsonHead<'_>, Short> {
+    let mut rest = &message[1..];
+    let (b"1", [b'"', name @ .., b'"']) = (json_item(&mut rest)?, json_item(&mut rest)?) else { return Err(BAD_JSON) };
+    let mut number = || str::from_utf8(json_item(&mut rest)?).ok().and_then(|text| text.parse().ok()).ok_or(BAD_JSON);
+    let (kind, id): (i32, i32) = (number()?, number()?);
+    Ok((kind.try_into().unwrap_or(0), name, id, rest))
 }
 
 /// Takes what comes before the next comma that is not in a string, and the comma.

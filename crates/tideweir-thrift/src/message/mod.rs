@@ -45,7 +45,7 @@ impl Outgoing<'_> {
         let around = match self.protocol {
             Protocol::Binary => 12 + name,
             Protocol::Compact => 2 + varint::len(self.id as u32) + varint::len(name as u32) + name,
-            Protocol::Json => self.json_head().len() + 1,
+            Protocol::Json => json_head(self.name, self.kind, self.id).len() + 1,
         };
         around + self.body.len()
     }
@@ -64,17 +64,17 @@ impl Outgoing<'_> {
                 varint::write(self.name.len() as u32, |byte| out.put(&[byte]));
                 out.put(self.name.as_bytes());
             }
-            Protocol::Json => out.put(self.json_head().as_bytes()),
+            Protocol::Json => out.put(json_head(self.name, self.kind, self.id).as_bytes()),
         }
         out.put_all(self.body);
         if self.protocol == Protocol::Json {
             out.put(b"]");
         }
     }
+}
 
-    /// The name is not escaped: a server echoes it as it was written, and a client refuses one that would need it.
-    #[inline(never)]
-    fn json_head(&self) -> String {
-        format!("[1,\"{}\",{},{},", self.name, self.kind as u8, self.id)
-    }
+/// The name is not escaped: a server echoes it as it was written, and a client refuses one that would need it.
+#[inline(never)]
+fn json_head(name: &str, kind: Kind, id: i32) -> String {
+    format!("[1,\"{name}\",{},{id},", kind as u8)
 }

@@ -30,7 +30,7 @@ impl ServerCodec {
             read(&post).map_err(|(status, reason)| reject(envelope, status, &reason, out))?;
         let (Method { name, reply_name, oneway }, position) = match self.methods.find(name, &mut self.last_method) {
             Some(method) => (method.clone(), self.last_method),
-            None => self.methods.unlisted(name),
+            None => *self.methods.unlisted(name),
         };
         let (transport, oneway) = (Transport::Http, oneway || kind == Kind::Oneway);
         if oneway {

@@ -17,6 +17,7 @@ struct Table {
     /// Positions, sorted by the length of the name and then the name, so most steps of a search compare two numbers.
     by_name: Vec<u32>,
     any_label: bool,
+    is_labelled: bool,
 }
 
 impl Methods {
@@ -34,7 +35,8 @@ impl Methods {
         let mut by_name: Vec<u32> = (0..methods.len() as u32).collect();
         by_name.sort_by_key(|position| methods[*position as usize].key());
         by_name.dedup_by_key(|position| methods[*position as usize].key());
-        Self(Arc::new(Table { methods, by_name, any_label }))
+        let is_labelled = methods.iter().any(|method| method.name.contains(':'));
+        Self(Arc::new(Table { methods, by_name, any_label, is_labelled }))
     }
 
     /// The names in order, for [`Service::methods`](tideweir::Service::methods).
@@ -42,6 +44,7 @@ impl Methods {
         self.all().iter().map(|method| method.name.to_string()).collect()
     }
 
+    #[inline]
     pub(super) fn all(&self) -> &[Method] {
         &self.0.methods
     }
@@ -55,13 +58,19 @@ impl Methods {
         }
     }
 
-    /// What stands for a name that was not found, and its position.
-    pub(super) fn unlisted(&self, name: &[u8]) -> (Method, u32) {
+    /// What stands for a name that was not found, and its position. The box keeps a listed method's path light.
+    #[inline(never)]
+    pub(super) fn unlisted(&self, name: &[u8]) -> Box<(Method, u32)> {
         let (mut method, mut position) = (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED);
         if self.0.any_label && method.reply_name.len() < method.name.len() {
             method.oneway = self.search(method.reply_name.as_bytes(), &mut position).is_some_and(|it| it.oneway);
         }
-        (method, position)
+        Box::new((method, position))
+    }
+
+    /// TTHeader names the service in a header, and not in the method's name.
+    pub(super) fn find_labelled(&self, label: &[u8], name: &str, last: &mut u32) -> Option<&Method> {
+        self.0.is_labelled.then(|| self.find(&[label, b":", name.as_bytes()].concat(), last))?
     }
 
     fn search(&self, name: &[u8], last: &mut u32) -> Option<&Method> {

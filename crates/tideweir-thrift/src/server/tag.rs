@@ -2,11 +2,12 @@ use compact_str::CompactString;
 use tideweir::buffer::WriteBuf;
 use tideweir::codec::Headers;
 
-use super::Method;
-use crate::message::{Head, Kind, Outgoing};
+use super::response::Rare;
+use super::{Method, Response};
+use crate::message::{Head, Kind, NotRun, Outgoing};
 use crate::transport::header::{Meta, Style};
 use crate::transport::{Reader, Unsendable};
-use crate::{Encode, Protocol, Transport};
+use crate::{ApplicationException, Encode, ExceptionKind, Protocol, Transport};
 
 /// What a reply echoes of its call.
 #[derive(Debug)]
@@ -40,14 +41,27 @@ impl Tag {
         }
     }
 
+    /// Writes a result with nothing around it but perhaps its length, and returns whether that is all it needs.
     #[inline(always)]
-    pub(super) fn write(
-        &self,
-        kind: Kind,
-        body: &WriteBuf,
-        headers: &Headers,
-        out: &mut WriteBuf,
-    ) -> Result<(), Unsendable> {
+    pub(super) fn write_plain(&self, body: &WriteBuf, out: &mut WriteBuf) -> bool {
+        let message = Outgoing { protocol: self.protocol, kind: Kind::Reply, name: &self.name, id: self.id, body };
+        self.transport.write_plain(&message, out)
+    }
+
+    #[inline(never)]
+    pub(super) fn write_response(&self, response: &Response, out: &mut WriteBuf) {
+        let sent = match response.rare.as_deref() {
+            Some(Rare { not_run: true, .. }) => return self.refuse(out),
+            Some(Rare { exception: Some(exception), headers, .. }) => self.write_exception(exception, headers, out),
+            Some(Rare { headers, .. }) => self.write(Kind::Reply, &response.body, headers, out),
+            None => self.write(Kind::Reply, &response.body, &Headers::new(), out),
+        };
+        if let Err(error) = sent {
+            self.fail(&ApplicationException::new(ExceptionKind::INTERNAL_ERROR, error.to_string()), out);
+        }
+    }
+
+    fn write(&self, kind: Kind, body: &WriteBuf, headers: &Headers, out: &mut WriteBuf) -> Result<(), Unsendable> {
         if self.transport == Transport::Http {
             let message = Outgoing { protocol: self.protocol, kind, name: &self.name, id: self.id, body };
             return self.write_http(tideweir_http::StatusCode::OK, &message, headers, out);
@@ -61,23 +75,28 @@ impl Tag {
         )
     }
 
-    #[inline(never)]
-    pub(super) fn write_rare(
+    fn write_exception(
         &self,
-        exception: Option<&impl Encode>,
-        result: &WriteBuf,
+        exception: &impl Encode,
         headers: &Headers,
         out: &mut WriteBuf,
     ) -> Result<(), Unsendable> {
         let mut body = WriteBuf::new();
-        exception.inspect(|exception| self.protocol.encode(*exception, &mut body));
-        let (kind, body) = if exception.is_some() { (Kind::Exception, &body) } else { (Kind::Reply, result) };
-        self.write(kind, body, headers, out)
+        self.protocol.encode(exception, &mut body);
+        self.write(Kind::Exception, &body, headers, out)
+    }
+
+    /// Says "overloaded, not run".
+    pub(super) fn refuse(&self, out: &mut WriteBuf) {
+        match self.transport {
+            Transport::Http => self.refuse_http(&NotRun(true), out),
+            _ => self.fail(&NotRun(true), out),
+        }
     }
 
     /// Writes an exception of our own, which is short.
     pub(super) fn fail(&self, exception: &impl Encode, out: &mut WriteBuf) {
-        let sent = self.write_rare(Some(exception), &WriteBuf::new(), &Headers::new(), out);
+        let sent = self.write_exception(exception, &Headers::new(), out);
         debug_assert!(sent.is_ok());
     }
 }

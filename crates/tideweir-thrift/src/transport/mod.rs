@@ -50,6 +50,18 @@ impl Transport {
         matches!(self, Self::Header | Self::TtHeader | Self::Http)
     }
 
+    /// Like `write`, if that takes no more than a length. It returns whether it did.
+    #[inline(always)]
+    pub(crate) fn write_plain(self, message: &Outgoing<'_>, out: &mut WriteBuf) -> bool {
+        match self {
+            Self::Buffered => {}
+            Self::Framed | Self::Sasl if message.len() <= MAX_FRAME => out.put(&(message.len() as u32).to_be_bytes()),
+            _ => return false,
+        }
+        message.write(out);
+        true
+    }
+
     /// Writes a message, with `meta` if there is room for it. Nothing is written if it is too large for a frame.
     #[inline(always)]
     pub(crate) fn write(

@@ -38,6 +38,7 @@ impl Reader {
         Self { limit: limit.min(MAX_FRAME) as u32, scanner: Scanner::default() }
     }
 
+    #[inline]
     pub(crate) fn limit(&self) -> usize {
         self.limit as usize
     }

@@ -76,6 +76,15 @@ async fn a_large_frame_fails_its_call_alone_and_a_large_unframed_call_its_connec
 }
 
 #[tokio::test]
+async fn a_call_behind_many_large_frames_is_answered() {
+    let [call, reply] = ["82 21 01 01 66 00", "82 41 01 01 66 00"].map(|message| framed(&hex(message)));
+    let calls = [framed(&hex("82 21 01 01 66 15 0A 00")).repeat(5000), call].concat();
+    let replies = exchange(mirror().max_message_size(7), &calls).await;
+    assert_eq!(String::from_utf8_lossy(&replies).matches("over the limit of 7 bytes").count(), 5000);
+    assert!(replies.ends_with(&reply));
+}
+
+#[tokio::test]
 async fn the_limit_applies_to_a_compressed_call_as_it_is_inflated() {
     let client = connect(mirror().max_message_size(10_000), builder(Transport::Header, Protocol::Binary).zlib(true));
     let error = client.call("f", text(Protocol::Binary, &"x".repeat(200_000))).await.unwrap_err();
