@@ -13,7 +13,7 @@
 //! # }
 //! ```
 
-// `roster` follows the list and gives each target a task (`target`), which writes what it finds on the `board`.
+// `roster` follows the list and gives each target a task (`watcher`), which writes what it finds on the `board`.
 // `pulse` and `descriptors` tell those tasks when a failure may be the monitor's own.
 mod board;
 mod builder;
@@ -25,7 +25,7 @@ mod roster;
 mod running;
 mod shard;
 mod status;
-mod target;
+mod watcher;
 
 pub use builder::{Error, Monitor};
 pub use probe::{Judgement, Probe};

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::board::{Board, Record};
 use crate::names::{Names, Resolver};
 use crate::pulse::first_from;
-use crate::target::{Assignment, Verdict};
+use crate::watcher::{Assignment, Verdict};
 use crate::{Probe, Shard, Status};
 
 const MOST_SLOTS: u128 = 500;

@@ -19,7 +19,7 @@ pub(crate) use self::check::Check;
 use self::check::{Calls, Connects};
 pub(crate) use self::fault::Fault;
 use crate::Error;
-use crate::target::{self, Assignment};
+use crate::watcher::{self, Assignment};
 
 /// What a reply says of its server: `Ok` if it works and `Err` if it does not, each with the reason.
 pub type Judgement = Result<Cow<'static, str>, String>;
@@ -96,7 +96,7 @@ trait Spawn: Send + Sync {
 
 impl<C: Check> Spawn for C {
     fn spawn(self: Arc<Self>, options: Arc<CallOptions>, assignment: Assignment) -> JoinHandle<()> {
-        tokio::spawn(target::watch(self, options, assignment))
+        tokio::spawn(watcher::watch(self, options, assignment))
     }
 }
 
