@@ -4,5 +4,6 @@ mod bench;
 mod call;
 mod command;
 mod idl;
+mod monitor;
 mod proxy;
 mod shop;
