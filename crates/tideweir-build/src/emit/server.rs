@@ -159,7 +159,7 @@ impl<'a> Emitter<'a> {
         let call = list(&function, ["&self.handler".into(), "cx".into()].into_iter().chain(values), ")");
         let lines = [
             format!("let handle = |{binding}: {arguments}| {call};"),
-            format!("$stub::serve(cx, request, {}, handle).await", offered.exception_ids()),
+            format!("$stub::serve(cx, &request, {}, handle).await", offered.exception_ids()),
         ];
         block(&format!("$Some({index}) =>"), lines)
     }

@@ -128,7 +128,7 @@ impl codec::ServerCodec for ServerCodec {
     type Response = Response;
     type Tag = Tag;
 
-    #[inline]
+    #[inline(never)]
     fn decode(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<Self> {
         match self.transport {
             Some(Transport::Framed) if self.unwanted == 0 => self.next(Transport::Framed, input, out),
@@ -137,7 +137,7 @@ impl codec::ServerCodec for ServerCodec {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn encode(&mut self, tag: Tag, mut response: Response, out: &mut WriteBuf) {
         response.body.freeze();
         if response.rare.is_some() || !tag.write_plain(&response.body, out) {

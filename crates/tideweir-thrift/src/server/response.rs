@@ -10,7 +10,15 @@ use crate::{ApplicationException, ExceptionKind, Protocol, Reply};
 pub struct Response {
     pub(super) body: WriteBuf,
     pub(super) rare: Option<Box<Rare>>,
-    pub(super) failed: bool,
+    verdict: Verdict,
+}
+
+/// A whole word, since the engine moves a response several times and a lone byte makes each move stall.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
+enum Verdict {
+    Succeeded,
+    Failed,
 }
 
 #[derive(Debug, Default)]
@@ -24,24 +32,28 @@ impl Response {
     /// A success. `body` is the result struct, in the [request's protocol](Request::protocol).
     #[inline]
     pub fn reply(body: WriteBuf) -> Self {
-        Self { body, rare: None, failed: false }
+        Self { body, rare: None, verdict: Verdict::Succeeded }
     }
 
     /// Like [`reply`](Self::reply), for a result that holds a declared exception. The stats count it as an error.
     #[inline]
     pub fn thrown(body: WriteBuf) -> Self {
-        Self { body, rare: None, failed: true }
+        Self { body, rare: None, verdict: Verdict::Failed }
     }
 
     /// A failure that the IDL does not declare. Whatever it says, clients do not take it for "not run".
     pub fn exception(exception: ApplicationException) -> Self {
         let rare = Rare { exception: Some(exception), ..Rare::default() };
-        Self { body: WriteBuf::new(), rare: Some(Box::new(rare)), failed: true }
+        Self { body: WriteBuf::new(), rare: Some(Box::new(rare)), verdict: Verdict::Failed }
     }
 
     /// "Overloaded, not run", which lets the client send the call again. Only for a call that has had no effect at all.
     pub fn not_run() -> Self {
-        Self { body: WriteBuf::new(), rare: Some(Box::new(Rare { not_run: true, ..Rare::default() })), failed: true }
+        Self {
+            body: WriteBuf::new(),
+            rare: Some(Box::new(Rare { not_run: true, ..Rare::default() })),
+            verdict: Verdict::Failed,
+        }
     }
 
     /// The answer to a method that the service does not have.
@@ -66,7 +78,7 @@ impl Response {
     /// Whether it is an exception of either kind.
     #[inline]
     pub fn is_error(&self) -> bool {
-        self.failed
+        self.verdict == Verdict::Failed
     }
 }
 
@@ -81,9 +93,10 @@ impl From<Reply> for Response {
             (Protocol::Json, [b'{', b'"', id, ..]) => *id != b'0',
             _ => false,
         };
+        let verdict = if failed { Verdict::Failed } else { Verdict::Succeeded };
         let response = match reply.exception() {
             Some(exception) => Self::exception(exception),
-            None => Self { body: reply.body.into(), rare: None, failed },
+            None => Self { body: reply.body.into(), rare: None, verdict },
         };
         if reply.headers.is_empty() {
             return response;

@@ -93,7 +93,7 @@ impl Stub {
         }
 
         let parse = ResultOf::<T, E> { signature, types: PhantomData };
-        let decoded = decode::attempt(reply.body, reply.protocol, self.limits, parse);
+        let decoded = decode::attempt(&reply.body, reply.protocol, self.limits, parse);
         let result = match decoded {
             Ok(decoded) => decoded.map(|(result, _)| result),
             Err(job) => decode_elsewhere(job).await.map(|(result, _)| decode::unbox(result)),

@@ -23,18 +23,19 @@ pub(super) type Job = Box<dyn FnOnce() -> Decoded<Box<dyn Any + Send>> + Send>;
 
 /// Decodes at once if that is little work; if not, returns the job.
 #[inline(always)]
-pub(super) fn attempt<P>(bytes: Bytes, protocol: Protocol, limits: Limits, parse: P) -> Result<Decoded<P::Value>, Job>
+pub(super) fn attempt<P>(bytes: &Bytes, protocol: Protocol, limits: Limits, parse: P) -> Result<Decoded<P::Value>, Job>
 where
     P: Parse<Value: Send> + Send + 'static,
 {
-    if bytes.len() <= INLINE_EFFORT || has_few_values(&bytes, protocol) {
+    if bytes.len() <= INLINE_EFFORT || has_few_values(bytes, protocol) {
         let inline = Limits { memory: limits.memory.min(INLINE_MEMORY), ..limits };
-        match protocol.read(&parse, || Input::new(&bytes, inline)) {
+        match protocol.read(&parse, || Input::new(bytes, inline)) {
             (Ok(value), cost) => return Ok(Ok((value, cost.memory))),
             (Err(error), _) if inline != limits && matches!(error.kind(), DecodeErrorKind::TooLarge { .. }) => {}
             (Err(error), _) => return Ok(Err(error)),
         }
     }
+    let bytes = bytes.clone();
     Err(Box::new(move || {
         let (value, cost) = protocol.read(&parse, || Input::new(&bytes, limits));
         Ok((Box::new(value?), cost.memory))

@@ -14,36 +14,39 @@ use crate::{ApplicationException, Error, ExceptionKind, Request, Response};
 /// Answers `request` with `handle`. `throws` are the field ids of the method's exceptions.
 ///
 /// The future is kept small: values are never held across an `await`, and the rare ways round are boxed.
-#[inline]
-pub async fn serve<A, T, E, F>(
+#[inline(always)]
+#[expect(clippy::manual_async_fn, reason = "an async fn would store its arguments twice")]
+pub fn serve<A, T, E, F>(
     cx: &Context,
-    request: Request,
+    request: &Request,
     throws: &'static [i16],
     handle: impl FnOnce(A) -> F,
-) -> Response
+) -> impl Future<Output = Response>
 where
     A: Decode + Send + 'static,
     T: Returned,
     E: Throws,
     F: Future<Output = Result<T, Error<E>>>,
 {
-    let (protocol, has_headers) = (request.protocol(), request.has_headers());
-    let limits = Limits { memory: cx.memory_limit(), ..Limits::default() };
-    let decoded = decode::attempt(request.into_arguments(), protocol, limits, Whole::<A>::NEW);
-    let arguments = match decoded {
-        Ok(decoded) => hold(cx, decoded),
-        Err(job) => Box::pin(decode_elsewhere(cx, job)).await.map(decode::unbox),
-    };
-    let handling = match arguments {
-        Ok(arguments) => handle(arguments),
-        Err(error) => return bad_arguments(&error),
-    };
-    let encoded = encode(handling.await, throws, protocol);
-    let response = match encoded {
-        Ok(response) => response,
-        Err(job) => Box::pin(cx.offload(job)).await,
-    };
-    if has_headers { response.with_headers(cx.take_reply_headers()) } else { response }
+    async move {
+        let protocol = request.protocol();
+        let limits = Limits { memory: cx.memory_limit(), ..Limits::default() };
+        let decoded = decode::attempt(request.arguments(), protocol, limits, Whole::<A>::NEW);
+        let arguments = match decoded {
+            Ok(decoded) => hold(cx, decoded),
+            Err(job) => Box::pin(decode_elsewhere(cx, job)).await.map(decode::unbox),
+        };
+        let handling = match arguments {
+            Ok(arguments) => handle(arguments),
+            Err(error) => return bad_arguments(&error),
+        };
+        let encoded = encode(handling.await, throws, protocol);
+        let response = match encoded {
+            Ok(response) => response,
+            Err(job) => Box::pin(cx.offload(job)).await,
+        };
+        if request.has_headers() { response.with_headers(cx.take_reply_headers()) } else { response }
+    }
 }
 
 /// The body of a method that a handler leaves out. Clients see what a server without the method would send.

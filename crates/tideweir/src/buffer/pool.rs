@@ -3,7 +3,7 @@
 //! A buffer may come back while `Bytes` cut from it are still alive. It stays on its shelf, and is handed out again
 //! only once they are gone.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Deref;
 
@@ -19,7 +19,7 @@ const SHARED_BYTES: usize = 32 << 20;
 const LOCAL_CLASSES: usize = class(LARGEST_LOCAL) + 1;
 
 thread_local! {
-    static LOCAL: RefCell<[Shelf; LOCAL_CLASSES]> = const { RefCell::new([const { Shelf::new() }; _]) };
+    static LOCAL: [Shelf; LOCAL_CLASSES] = const { [const { Shelf::new() }; _] };
 }
 
 /// Large blocks, the most recently returned last.
@@ -41,8 +41,7 @@ impl Buffer {
     /// An empty buffer with room for at least `capacity` bytes.
     #[inline(always)]
     pub(super) fn new(capacity: usize) -> Self {
-        let size = round_up(capacity);
-        Self(Some(take(size).unwrap_or_else(|| Block::new(size))))
+        Self(Some(Block::take(round_up(capacity))))
     }
 
     /// Like `new`, but only if the pool already has the memory.
@@ -51,21 +50,30 @@ impl Buffer {
     }
 
     /// The size of the whole allocation, however much of it has been cut off.
-    #[inline]
+    #[inline(always)]
     pub(super) fn size(&self) -> usize {
         self.0.as_ref().map_or(0, |block| block.size)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn room(&self) -> usize {
         self.0.as_ref().map_or(0, |block| block.bytes.capacity() - block.bytes.len())
     }
 
     /// Appends `bytes` if there is room for them, and says whether there was.
     #[inline(always)]
+    #[allow(
+        unsafe_code,
+        reason = "`extend_from_slice` is not inlined, which costs a small call a twentieth of its time"
+    )]
     pub(super) fn try_put(&mut self, bytes: &[u8]) -> bool {
-        let has_room = |block: &&mut Box<Block>| block.bytes.capacity() - block.bytes.len() >= bytes.len();
-        self.0.as_mut().filter(has_room).map(|block| block.bytes.extend_from_slice(bytes)).is_some()
+        let Some(held) = self.bytes_mut() else { return false };
+        let len = held.len() + bytes.len();
+        let Some(room) = held.spare_capacity_mut().get_mut(..bytes.len()) else { return false };
+        room.write_copy_of_slice(bytes);
+        // SAFETY: the bytes from the old length up to `len` lie within the capacity, and have just been written.
+        unsafe { held.set_len(len) };
+        true
     }
 
     /// Appends `bytes`, for which there is room.
@@ -74,30 +82,30 @@ impl Buffer {
         assert!(self.try_put(bytes) || bytes.is_empty());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, len: usize) {
         self.0.iter_mut().for_each(|block| block.bytes.advance(len));
     }
 
     /// Cuts off the first `len` bytes, without a copy.
-    #[inline]
+    #[inline(always)]
     pub(super) fn split_to(&mut self, len: usize) -> Bytes {
         self.0.as_mut().map(|block| block.bytes.split_to(len).freeze()).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn split(&mut self) -> Bytes {
         self.split_to(self.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes_mut(&mut self) -> Option<&mut BytesMut> {
         self.0.as_mut().map(|block| &mut block.bytes)
     }
 }
 
 impl Drop for Buffer {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(block) = self.0.take() {
             give_back(block);
@@ -108,7 +116,7 @@ impl Drop for Buffer {
 impl Deref for Buffer {
     type Target = [u8];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &[u8] {
         self.0.as_ref().map_or(&[], |block| &block.bytes)
     }
@@ -116,42 +124,56 @@ impl Deref for Buffer {
 
 #[inline(always)]
 pub(super) fn copy(bytes: &[u8]) -> Bytes {
-    if bytes.is_empty() {
-        return Bytes::new();
-    }
-    let mut buffer = Buffer::new(bytes.len());
-    buffer.put(bytes);
-    buffer.split()
+    if bytes.is_empty() { Bytes::new() } else { copy_mut(bytes).freeze() }
+}
+
+#[inline(never)]
+fn copy_mut(bytes: &[u8]) -> BytesMut {
+    let mut block = Block::take(round_up(bytes.len()));
+    block.bytes.extend_from_slice(bytes);
+    let copy = block.bytes.split();
+    shelve(block);
+    copy
 }
 
 impl Block {
+    #[inline(always)]
+    fn take(size: usize) -> Box<Self> {
+        take(size).unwrap_or_else(|| Self::new(size))
+    }
+
     #[cold]
     fn new(size: usize) -> Box<Self> {
         Box::new(Self { bytes: BytesMut::with_capacity(size), size })
     }
 
-    #[inline]
+    #[inline(always)]
     fn reclaim(&mut self) -> bool {
         self.bytes.try_reclaim(self.size)
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take(size: usize) -> Option<Box<Block>> {
     if size > LARGEST_LOCAL {
         return take_shared(size);
     }
-    LOCAL.try_with(|shelves| shelves.borrow_mut()[class(size)].take()).ok()?
+    LOCAL.try_with(|shelves| shelves[class(size)].take()).ok()?
 }
 
-#[inline]
+#[inline(never)]
 fn give_back(mut block: Box<Block>) {
     block.bytes.clear();
+    shelve(block);
+}
+
+#[inline(always)]
+fn shelve(block: Box<Block>) {
     if block.size > LARGEST_LOCAL {
         return give_back_shared(block);
     }
     // A thread that is ending has no shelves, and simply frees the memory.
-    let _ = LOCAL.try_with(|shelves| shelves.borrow_mut()[class(block.size)].put(block));
+    let _ = LOCAL.try_with(|shelves| shelves[class(block.size)].put(block));
 }
 
 #[inline(never)]
@@ -175,45 +197,48 @@ fn give_back_shared(block: Box<Block>) {
 /// Blocks of one size.
 struct Shelf {
     /// The one returned last, which is free again if its call ended at once.
-    newest: Option<Box<Block>>,
+    newest: Cell<Option<Box<Block>>>,
     /// The others, oldest first.
-    older: VecDeque<Box<Block>>,
+    older: RefCell<VecDeque<Box<Block>>>,
 }
 
 impl Shelf {
     const fn new() -> Self {
-        Self { newest: None, older: VecDeque::new() }
+        Self { newest: Cell::new(None), older: RefCell::new(VecDeque::new()) }
     }
 
-    #[inline]
-    fn take(&mut self) -> Option<Box<Block>> {
-        self.newest.take_if(|block| block.reclaim()).or_else(|| self.take_older())
+    #[inline(always)]
+    fn take(&self) -> Option<Box<Block>> {
+        let mut newest = self.newest.take();
+        if newest.as_mut().is_some_and(|block| block.reclaim()) { newest } else { self.take_older(newest) }
     }
 
     /// The youngest is the likeliest to be in the cache, and the oldest to be free.
     #[inline(never)]
-    fn take_older(&mut self) -> Option<Box<Block>> {
-        let free = self.older.pop_back_if(|block| block.reclaim());
-        let free = free.or_else(|| self.older.pop_front_if(|block| block.reclaim()));
-        if free.is_none() && !self.older.is_empty() {
-            self.older.rotate_left(1);
+    fn take_older(&self, in_use: Option<Box<Block>>) -> Option<Box<Block>> {
+        self.newest.set(in_use);
+        let mut older = self.older.borrow_mut();
+        let free = older.pop_back_if(|block| block.reclaim()).or_else(|| older.pop_front_if(|block| block.reclaim()));
+        if free.is_none() && !older.is_empty() {
+            older.rotate_left(1);
         }
         free
     }
 
-    #[inline]
-    fn put(&mut self, block: Box<Block>) {
-        if let Some(displaced) = self.newest.replace(block) {
+    #[inline(always)]
+    fn put(&self, block: Box<Block>) {
+        if let Some(displaced) = self.newest.replace(Some(block)) {
             self.put_older(displaced);
         }
     }
 
     #[inline(never)]
-    fn put_older(&mut self, block: Box<Block>) {
-        if self.older.len() * block.size >= LOCAL_BYTES_PER_CLASS {
-            self.older.pop_front();
+    fn put_older(&self, block: Box<Block>) {
+        let mut older = self.older.borrow_mut();
+        if older.len() * block.size >= LOCAL_BYTES_PER_CLASS {
+            older.pop_front();
         }
-        self.older.push_back(block);
+        older.push_back(block);
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) struct Replies {
     held_len: usize,
     held_memory: usize,
     cut: bool,
+    discarded: WriteBuf,
 }
 
 /// Where a reply goes in the order.
@@ -54,23 +55,24 @@ impl Replies {
         }
     }
 
-    #[inline(always)]
     pub(crate) fn write<T>(&mut self, place: Place, encode: impl FnOnce(&mut WriteBuf) -> T) -> T {
-        let mut discarded = None;
-        let is_held = !self.is_due(place);
-        let out = match place {
-            _ if self.cut => discarded.insert(WriteBuf::new()),
-            _ if !is_held => &mut self.ready,
-            Place::Reserved(number) => &mut self.reserved[(number - self.first) as usize].reply,
-            _ => &mut self.reserved.back_mut().expect("the back is due when nothing is reserved").after,
-        };
-        let before = is_held.then(|| (out.len(), out.memory()));
-        let result = encode(out);
-        if let Some((len, memory)) = before {
-            self.held_len = self.held_len - len + out.len();
-            self.held_memory = self.held_memory - memory + out.memory();
-        }
+        let result = encode(self.open(place));
+        self.close(place);
         result
+    }
+
+    /// The buffer for `place`. [`close`](Self::close) must follow.
+    #[inline(always)]
+    pub(crate) fn open(&mut self, place: Place) -> &mut WriteBuf {
+        if self.is_plain() { &mut self.ready } else { self.open_elsewhere(place) }
+    }
+
+    /// Counts what was written since [`open`](Self::open).
+    #[inline(always)]
+    pub(crate) fn close(&mut self, place: Place) {
+        if !self.is_plain() {
+            self.close_elsewhere(place);
+        }
     }
 
     /// Says that nothing more goes to `place`, and releases whatever waited only for that.
@@ -114,6 +116,39 @@ impl Replies {
     #[inline]
     pub(crate) fn memory(&self) -> usize {
         self.ready.memory() + self.held_memory
+    }
+
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.reserved.is_empty() && !self.cut
+    }
+
+    #[inline(never)]
+    fn open_elsewhere(&mut self, place: Place) -> &mut WriteBuf {
+        match self.held(place).map(|held| (held.len(), held.memory())) {
+            Some((len, memory)) => {
+                (self.held_len, self.held_memory) = (self.held_len - len, self.held_memory - memory);
+                self.held(place).expect("found above")
+            }
+            None if self.cut => &mut self.discarded,
+            None => &mut self.ready,
+        }
+    }
+
+    #[inline(never)]
+    fn close_elsewhere(&mut self, place: Place) {
+        let (len, memory) = self.held(place).map_or((0, 0), |held| (held.len(), held.memory()));
+        (self.held_len, self.held_memory) = (self.held_len + len, self.held_memory + memory);
+        self.discarded = WriteBuf::new();
+    }
+
+    /// The buffer for `place`, if what is written there is held back.
+    fn held(&mut self, place: Place) -> Option<&mut WriteBuf> {
+        match place {
+            _ if self.is_due(place) => None,
+            Place::Reserved(number) => Some(&mut self.reserved[(number - self.first) as usize].reply),
+            _ => self.reserved.back_mut().map(|last| &mut last.after),
+        }
     }
 
     fn cut(&mut self) {

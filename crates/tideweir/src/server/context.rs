@@ -25,15 +25,19 @@ pub(crate) fn inherited_deadline() -> Option<Instant> {
     DEADLINE.get()
 }
 
-/// Runs `work`, which must not unwind, as part of a call with that deadline.
-#[inline(always)]
-pub(super) fn with_deadline<T>(deadline: Option<Instant>, work: impl FnOnce() -> T) -> T {
-    let outer = deadline.map(|deadline| DEADLINE.replace(Some(deadline)));
-    let result = work();
-    if let Some(outer) = outer {
-        DEADLINE.set(outer);
+/// Sets the deadline that calls made on this thread inherit, until it is dropped.
+pub(super) struct Inherited(Option<Instant>);
+
+impl Inherited {
+    pub(super) fn new(deadline: Instant) -> Self {
+        Self(DEADLINE.replace(Some(deadline)))
     }
-    result
+}
+
+impl Drop for Inherited {
+    fn drop(&mut self) {
+        DEADLINE.set(self.0);
+    }
 }
 
 /// What a handler knows of its call.

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::handler::Handler;
 use super::host::{Host, ResponseOf, TagOf};
+use crate::buffer::ReadBuf;
 use crate::codec::Failure;
 use crate::flow::Place;
 
@@ -36,11 +37,13 @@ struct Slot<S: Host> {
 pub(super) struct Plan {
     pub(super) method: u32,
     pub(super) arrived: Instant,
+    pub(super) deadline: Option<Instant>,
     /// It is refused if it has not started by then.
     pub(super) start_by: Option<Instant>,
     pub(super) place: Place,
     pub(super) pool: Option<u32>,
-    pub(super) memory: usize,
+    /// The bytes that its request holds.
+    pub(super) size: usize,
     pub(super) started: bool,
     pub(super) barrier: bool,
     pub(super) oneway: bool,
@@ -78,6 +81,11 @@ impl<S: Host> Calls<S> {
         self.memory
     }
 
+    /// What a call holds: its request, its slot and its future.
+    pub(super) fn memory_of(plan: &Plan) -> usize {
+        ReadBuf::memory_of(plan.size) + size_of::<(Slot<S>, Handler<S>, S::Future)>()
+    }
+
     pub(super) fn any_away(&self) -> bool {
         self.away > 0
     }
@@ -88,21 +96,27 @@ impl<S: Host> Calls<S> {
     }
 
     /// The slot for the next call. It stays free unless the call has to wait and [`occupy`](Self::occupy) is called.
-    #[inline]
+    #[inline(always)]
     pub(super) fn vacancy(&mut self) -> (u32, &mut Handler<S>) {
-        if self.free.is_empty() {
-            let handler = Some(Handler::new(self.slots.len() as u32, self.inbox.clone()));
-            self.free.push(self.slots.len() as u32);
-            self.slots.push(Slot { handler, call: None, woken_while_away: false });
-        }
-        let slot = self.free[self.free.len() - 1];
+        let slot = self.free.last().copied().unwrap_or_else(|| self.add_slot());
         (slot, self.handler(slot))
     }
 
-    pub(super) fn occupy(&mut self, tag: TagOf<S>, mut plan: Plan) {
+    #[cold]
+    fn add_slot(&mut self) -> u32 {
+        let slot = self.slots.len() as u32;
+        self.slots.push(Slot {
+            handler: Some(Handler::new(slot, self.inbox.clone())),
+            call: None,
+            woken_while_away: false,
+        });
+        self.free.push(slot);
+        slot
+    }
+
+    pub(super) fn occupy(&mut self, tag: TagOf<S>, plan: Plan) {
         let slot = self.free.pop().expect("the vacancy is still free");
-        plan.memory += size_of::<Slot<S>>() + self.handler(slot).size();
-        self.memory += plan.memory;
+        self.memory += Self::memory_of(&plan);
         self.barriers += usize::from(plan.barrier);
         self.slots[slot as usize].call = Some((tag, plan));
     }
@@ -110,7 +124,7 @@ impl<S: Host> Calls<S> {
     pub(super) fn vacate(&mut self, slot: u32) -> (TagOf<S>, Plan) {
         let (tag, plan) = self.slots[slot as usize].call.take().expect("the slot is occupied");
         self.free.push(slot);
-        self.memory -= plan.memory;
+        self.memory -= Self::memory_of(&plan);
         self.barriers -= usize::from(plan.barrier);
         (tag, plan)
     }

@@ -12,7 +12,7 @@ use super::host::{Host, RequestOf, ResponseOf};
 use crate::Context;
 use crate::codec::Failure;
 use crate::flow::{Budget, Pressure};
-use crate::server::context::with_deadline;
+use crate::server::context::Inherited;
 use crate::workers::Job;
 
 /// Room for one call's future, with its waker. It is allocated once and used for call after call.
@@ -44,31 +44,24 @@ impl<S: Host> Handler<S> {
         self.future.set(Some(host.begin(cx, request)));
     }
 
-    /// Polls a call that was just loaded.
+    /// Polls a call that was just loaded. `None` means that it panicked.
     #[inline(always)]
-    pub(super) fn start(&mut self) -> Poll<Result<ResponseOf<S>, Failure>> {
+    pub(super) fn start(&mut self) -> Poll<Option<ResponseOf<S>>> {
         let mut cx = task::Context::from_waker(&self.waker);
-        let poll =
-            AssertUnwindSafe(|| self.future.as_mut().as_pin_mut().map_or(Poll::Pending, |call| call.poll(&mut cx)));
-        match with_deadline(self.deadline, || catch_unwind(poll)) {
-            Ok(poll) => poll.map(Ok),
-            Err(_) => Poll::Ready(Err(Failure::Panicked)),
-        }
+        let Some(call) = self.future.as_mut().as_pin_mut() else { return Poll::Pending };
+        let _deadline = self.deadline.map(Inherited::new);
+        catch_unwind(AssertUnwindSafe(|| call.poll(&mut cx).map(Some))).unwrap_or(Poll::Ready(None))
     }
 
     /// Polls a call that was woken.
     pub(super) fn resume(&mut self) -> Poll<Result<ResponseOf<S>, Failure>> {
         self.alarm.rung.swap(false, AcqRel);
-        self.start()
+        self.start().map(|response| response.ok_or(Failure::Panicked))
     }
 
     /// Drops a call that has not finished.
     pub(super) fn clear(&mut self) {
         let _ = catch_unwind(AssertUnwindSafe(|| self.future.set(None)));
-    }
-
-    pub(super) fn size(&self) -> usize {
-        size_of::<Self>() + size_of::<S::Future>()
     }
 
     /// Readies it for a worker, which sends it back unpolled if memory has become shorter than it is now.

@@ -3,14 +3,13 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::task::Poll;
 
-use tokio::time::Instant;
-
 use super::calls::Plan;
 use super::host::{Host, RequestOf, TagOf};
 use super::turn::{Turn, poll_io};
 use crate::buffer::ReadBuf;
 use crate::codec::{Call, Failure, Headers, ProtocolError, ServerCodec};
 use crate::flow::{Place, Pressure, SMALL, Ticket};
+use crate::server::Shared;
 use crate::server::settings::FOREVER;
 use crate::stats::{Close, Pause};
 use crate::workers::{NoRoom, Terms};
@@ -21,21 +20,31 @@ const SLACK: usize = 64 << 10;
 
 /// A call that has been decoded and not yet admitted.
 pub(super) struct Arrived<S: Host> {
-    request: RequestOf<S>,
-    tag: TagOf<S>,
-    headers: Headers,
-    deadline: Option<Instant>,
+    call: CallOf<S>,
     pub(super) plan: Plan,
 }
+
+#[derive(Clone, Copy)]
+enum Obstacle {
+    Unwanted,
+    Pause(Pause),
+    /// It belongs on that pool.
+    Pool(u32),
+}
+
+type CallOf<S> = Call<RequestOf<S>, TagOf<S>>;
+
+/// Whether to take in more and, if not, the cause of the pause if there is one.
+type Next = ControlFlow<Option<Pause>>;
 
 impl<S: Host> Turn<'_, '_, S> {
     /// Starts calls until there are no more, the turn is over, or something calls for a pause.
     pub(super) fn take_in(&mut self) -> Option<Pause> {
         self.starved = false;
         if self.work.waiting.is_some()
-            && let Some(pause) = self.admit_waiting()
+            && let Break(pause) = self.admit_waiting()
         {
-            return Some(pause);
+            return pause;
         }
         loop {
             if self.connection.is_closing() {
@@ -50,16 +59,7 @@ impl<S: Host> Turn<'_, '_, S> {
             if !self.may_reply() {
                 return Some(Pause::Unsent);
             }
-            let outcome = match self.decode() {
-                Ok(Some(call)) => self.admit(call).map_or_else(|pause| Break(Some(pause)), Continue),
-                Ok(None) => self.read(),
-                Err(error) => {
-                    self.close_for(Close::Protocol, error);
-                    self.end_input();
-                    Break(None)
-                }
-            };
-            match outcome {
+            match if self.work.input.is_empty() { self.read() } else { self.take_call() } {
                 Break(pause) => return pause,
                 Continue(()) if self.step() => return None,
                 Continue(()) => {}
@@ -82,7 +82,7 @@ impl<S: Host> Turn<'_, '_, S> {
     }
 
     #[inline(never)]
-    fn read(&mut self) -> ControlFlow<Option<Pause>> {
+    fn read(&mut self) -> Next {
         if self.work.input.must_grow() {
             // The reserve is for the first read of a message; a large one goes on only on the overdraft.
             let up_to = if self.work.input.len() < SMALL { Pressure::Tight } else { Pressure::Free };
@@ -114,79 +114,109 @@ impl<S: Host> Turn<'_, '_, S> {
         Break(None)
     }
 
-    #[inline(always)]
-    fn decode(&mut self) -> Result<Option<Arrived<S>>, ProtocolError> {
-        let (work, settings) = (&mut *self.work, &self.server.settings);
-        let available = work.input.len();
-        if available == 0 {
-            return Ok(None);
-        }
-        let Some(call) = work.replies.write(Place::Back, |out| self.codec.decode(&mut work.input, out))? else {
-            let limit = settings.max_message_size;
-            return match work.input.len() {
-                len if len > limit.saturating_add(SLACK) => {
-                    Err(format!("a message of over {len} bytes is past the limit of {limit}").into())
-                }
-                _ => Ok(None),
-            };
-        };
-        let Call { request, tag, method, order, oneway, last, timeout, headers, expansion } = call;
-        let size = available - work.input.len() + expansion;
-        let (index, method) = self.server.routes.method(method);
-        let order = order.filter(|_| settings.order != Order::Serial).unwrap_or(settings.order);
-        let arrived = work.arrivals.latest().unwrap_or(self.now);
-        let (mut deadline, mut start_by) = (None, None);
-        if timeout.is_some() || settings.max_wait.is_some() {
-            work.arrivals.set_timed();
-            deadline = timeout.filter(|_| !oneway).map(|timeout| arrived + timeout.min(FOREVER));
-            let limits = deadline.into_iter().chain(settings.max_wait.map(|wait| arrived + wait));
-            start_by = limits.min().filter(|_| !oneway && !method.exempt);
-        }
-        let plan = Plan {
-            method: index,
-            arrived,
-            start_by,
-            place: if oneway || order == Order::Any { Place::Front } else { Place::Back },
-            pool: self.server.routes.pool(method, size, &headers).map(|pool| pool as u32),
-            memory: ReadBuf::memory_of(size) + headers.overhead(),
-            started: false,
-            barrier: method.barrier || order == Order::Serial,
-            oneway,
-            exempt: method.exempt,
-        };
+    /// The path of every call. Whatever is rare is kept in other functions, which keeps this one's values in registers.
+    #[inline(never)]
+    fn take_call(&mut self) -> Next {
+        let available = self.work.input.len();
+        let decoded = self.codec.decode(&mut self.work.input, self.work.replies.open(Place::Back));
+        self.work.replies.close(Place::Back);
+        let Ok(Some(call)) = &decoded else { return self.no_call(decoded.err()) };
+        let plan = self.plan(call, available - self.work.input.len() + call.expansion);
         *self.has_called = true;
-        if last {
+        if call.last {
             self.end_input();
         }
-        Ok(Some(Arrived { request, tag, headers, deadline, plan }))
+        let obstacle = self.obstacle(&plan);
+        match decoded {
+            Ok(Some(call)) if let Some(obstacle) = obstacle => self.divert(call, plan, obstacle),
+            Ok(Some(Call { request, tag, headers, .. })) => self.start(request, tag, headers, plan),
+            _ => unreachable!("there is a call"),
+        }
     }
 
     #[inline(never)]
-    fn admit_waiting(&mut self) -> Option<Pause> {
-        let call = self.work.waiting.take()?;
-        self.admit(call).err()
+    fn no_call(&mut self, error: Option<ProtocolError>) -> Next {
+        let (len, limit) = (self.work.input.len(), self.server.settings.max_message_size);
+        let is_endless = len > limit.saturating_add(SLACK);
+        let endless =
+            || is_endless.then(|| format!("a message of over {len} bytes is past the limit of {limit}").into());
+        let Some(error) = error.or_else(endless) else { return self.read() };
+        self.close_for(Close::Protocol, error);
+        self.end_input();
+        Break(None)
     }
 
-    /// Starts the call, or refuses it, or keeps it for later and says why.
     #[inline(always)]
-    fn admit(&mut self, call: Arrived<S>) -> Result<(), Pause> {
-        if self.is_unwanted(&call.plan) {
-            self.refuse(call.tag, call.plan);
-            return Ok(());
+    fn plan(&mut self, call: &CallOf<S>, size: usize) -> Plan {
+        let Shared { settings, routes, .. } = self.server;
+        let (index, method) = routes.method(call.method);
+        let order = call.order.filter(|_| settings.order != Order::Serial).unwrap_or(settings.order);
+        let arrived = self.work.arrivals.latest().unwrap_or(self.now);
+        let (mut deadline, mut start_by) = (None, None);
+        if !call.oneway && (call.timeout.is_some() || settings.max_wait.is_some()) {
+            self.work.arrivals.set_timed();
+            deadline = call.timeout.map(|timeout| arrived + timeout.min(FOREVER));
+            let wait = call.timeout.unwrap_or(FOREVER).min(settings.max_wait.unwrap_or(FOREVER));
+            start_by = (!method.exempt).then(|| arrived + wait);
         }
-        if let Some(pause) = self.hindrance(&call.plan) {
-            self.work.waiting = Some(call);
-            return Err(pause);
+        Plan {
+            method: index,
+            arrived,
+            deadline,
+            start_by,
+            place: if call.oneway || order == Order::Any { Place::Front } else { Place::Back },
+            pool: routes.pool(method, size, &call.headers).map(|pool| pool as u32),
+            size: size + call.headers.overhead(),
+            started: false,
+            barrier: method.barrier || order == Order::Serial,
+            oneway: call.oneway,
+            exempt: method.exempt,
         }
-        if let Some(pool) = call.plan.pool {
-            return self.start_on(pool, call);
+    }
+
+    #[inline(never)]
+    fn admit_waiting(&mut self) -> Next {
+        let Some(Arrived { call, plan }) = self.work.waiting.take() else { return Continue(()) };
+        let may_go = self.may_reply() || self.is_unwanted(&plan);
+        match if may_go { self.obstacle(&plan) } else { Some(Obstacle::Pause(Pause::Unsent)) } {
+            Some(obstacle) => self.divert(call, plan, obstacle),
+            None => self.start(call.request, call.tag, call.headers, plan),
         }
-        let (slot, tag, plan) = self.load(call);
+    }
+
+    /// What keeps a call from starting on this thread now.
+    #[inline(always)]
+    fn obstacle(&mut self, plan: &Plan) -> Option<Obstacle> {
+        if self.is_unwanted(plan) {
+            return Some(Obstacle::Unwanted);
+        }
+        self.hindrance(plan).map(Obstacle::Pause).or(plan.pool.map(Obstacle::Pool))
+    }
+
+    #[inline(always)]
+    fn start(&mut self, request: RequestOf<S>, tag: TagOf<S>, headers: Headers, plan: Plan) -> Next {
+        let slot = self.load(request, headers, &plan);
         match self.work.calls.handler(slot).start() {
-            Poll::Ready(result) => self.answer(Some(slot), tag, plan, result),
+            Poll::Ready(Some(response)) => self.answer(slot, tag, &plan, response),
+            Poll::Ready(None) => self.fail(Some(slot), tag, plan, Failure::Panicked),
             Poll::Pending => self.occupy(tag, Plan { started: true, ..plan }),
         }
-        Ok(())
+        Continue(())
+    }
+
+    #[inline(never)]
+    fn divert(&mut self, call: CallOf<S>, plan: Plan, obstacle: Obstacle) -> Next {
+        match obstacle {
+            Obstacle::Pool(pool) => self.start_on(pool, call, plan),
+            Obstacle::Unwanted => {
+                self.fail(None, call.tag, plan, Failure::Overloaded);
+                Continue(())
+            }
+            Obstacle::Pause(pause) => {
+                self.work.waiting = Some(Arrived { call, plan });
+                Break(Some(pause))
+            }
+        }
     }
 
     /// Whether a call that has not started is overdue, or its caller is known to have gone.
@@ -203,8 +233,6 @@ impl<S: Host> Turn<'_, '_, S> {
             Some(Pause::ConnectionCalls)
         } else if in_flight > 0 && (plan.barrier || self.work.calls.any_barrier()) {
             Some(Pause::Barrier)
-        } else if !self.may_reply() {
-            Some(Pause::Unsent)
         } else if !self.may_produce(in_flight == 0) {
             Some(Pause::Memory)
         } else if !self.permits.acquire(in_flight, plan.exempt, self.cx.waker()) {
@@ -219,14 +247,8 @@ impl<S: Host> Turn<'_, '_, S> {
         self.work.unsent_valve.is_open(self.work.replies.unsent(), self.server.settings.unsent_bytes)
     }
 
-    #[inline(never)]
-    fn refuse(&mut self, tag: TagOf<S>, plan: Plan) {
-        self.answer(None, tag, plan, Err(Failure::Overloaded));
-    }
-
-    #[inline(never)]
-    fn start_on(&mut self, pool: u32, call: Arrived<S>) -> Result<(), Pause> {
-        let Plan { start_by, oneway, .. } = call.plan;
+    fn start_on(&mut self, pool: u32, call: CallOf<S>, plan: Plan) -> Next {
+        let Plan { start_by, oneway, .. } = plan;
         let (server, index) = (self.server, pool as usize);
         self.will_queue_on(pool);
         if let Some((other, mut ticket)) = self.work.pool_ticket.take_if(|(other, _)| *other != index) {
@@ -236,27 +258,23 @@ impl<S: Host> Turn<'_, '_, S> {
         let terms = Terms { flow: self.connection.id(), queued_at: self.now, start_by, oneway };
         match server.pools[index].admit(terms, ticket, self.cx.waker()) {
             Ok(vacancy) => {
-                let (slot, tag, plan) = self.load(call);
-                self.occupy(tag, plan);
+                let slot = self.load(call.request, call.headers, &plan);
+                self.occupy(call.tag, plan);
                 vacancy.fill(self.work.calls.send_away(slot).into_job(&server.budget, self.account.pressure()));
                 self.work.shed_at = self.work.shed_at.into_iter().chain(start_by).min();
+                Continue(())
             }
-            Err(NoRoom::Hopeless) => self.refuse(call.tag, call.plan),
-            Err(NoRoom::Full) => {
-                self.work.waiting = Some(call);
-                return Err(Pause::Pool);
-            }
+            Err(NoRoom::Hopeless) => self.divert(call, plan, Obstacle::Unwanted),
+            Err(NoRoom::Full) => self.divert(call, plan, Obstacle::Pause(Pause::Pool)),
         }
-        Ok(())
     }
 
     #[inline(always)]
-    fn load(&mut self, call: Arrived<S>) -> (u32, TagOf<S>, Plan) {
-        let Arrived { request, tag, headers, deadline, plan } = call;
+    fn load(&mut self, request: RequestOf<S>, headers: Headers, plan: &Plan) -> u32 {
         let (slot, handler) = self.work.calls.vacancy();
-        let cx = Context::new(self.connection.clone(), slot, plan.oneway, deadline, headers);
+        let cx = Context::new(self.connection.clone(), slot, plan.oneway, plan.deadline, headers);
         handler.load(self.host, cx, request);
-        (slot, tag, plan)
+        slot
     }
 
     #[inline(never)]

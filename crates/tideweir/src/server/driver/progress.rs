@@ -73,11 +73,13 @@ impl<S: Host> Turn<'_, '_, S> {
     /// Whether a handler may run, which could yield a reply of any size.
     ///
     /// When memory is short, only one may whose reply would leave at once, and so free its memory again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_produce(&mut self, is_due: bool) -> bool {
-        if self.account.pressure() == Pressure::Free {
-            return true;
-        }
+        self.account.pressure() == Pressure::Free || self.may_produce_when_short(is_due)
+    }
+
+    #[cold]
+    fn may_produce_when_short(&mut self, is_due: bool) -> bool {
         if is_due && self.work.replies.ready.len() < SMALL {
             return self.account.allows(0, Pressure::Tight, self.cx.waker());
         }
@@ -95,7 +97,10 @@ impl<S: Host> Turn<'_, '_, S> {
         match poll {
             Poll::Ready(result) => {
                 let (tag, plan) = self.work.calls.vacate(slot);
-                self.answer(Some(slot), tag, plan, result);
+                match result {
+                    Ok(response) => self.answer(slot, tag, &plan, response),
+                    Err(failure) => self.fail(Some(slot), tag, plan, failure),
+                }
             }
             Poll::Pending => {
                 self.work.calls.call(slot).into_iter().for_each(|(_, plan)| plan.started = true);
@@ -104,47 +109,62 @@ impl<S: Host> Turn<'_, '_, S> {
         }
     }
 
-    /// Encodes the reply to a call that has left `slot`, or never had one, into its place.
+    /// Encodes the reply to a call that has left `slot` into its place.
     #[inline(always)]
-    pub(super) fn answer(
-        &mut self,
-        slot: Option<u32>,
-        mut tag: TagOf<S>,
-        plan: Plan,
-        result: Result<ResponseOf<S>, Failure>,
-    ) {
-        if let Some(outbox) = self.connection.outbox() {
-            self.forward_pushed();
-            if let Some((_, part)) = outbox.take_part(|sender| Some(sender) == slot) {
-                self.work.replies.write(plan.place, |out| self.codec.encode_part(Some(&mut tag), part, out));
+    pub(super) fn answer(&mut self, slot: u32, mut tag: TagOf<S>, plan: &Plan, response: ResponseOf<S>) {
+        if S::Codec::is_refusal(&response) {
+            return self.fail(Some(slot), tag, *plan, Failure::Overloaded);
+        }
+        if self.connection.outbox().is_some() {
+            tag = self.forward_before_reply(slot, tag, plan.place);
+        }
+        let run = self.work.tally.run(plan.method, plan.arrived);
+        run.calls += 1;
+        run.errors += u64::from(S::Codec::is_error(&response));
+        if !plan.oneway {
+            let is_last = self.codec.is_last(&tag, &response);
+            self.codec.encode(tag, response, self.work.replies.open(plan.place));
+            self.work.replies.close(plan.place);
+            if is_last {
+                self.work.replies.end_at(plan.place);
             }
         }
-        match result {
-            Ok(response) if S::Codec::is_refusal(&response) => self.fail(slot, tag, plan, Failure::Overloaded),
-            Ok(response) => {
-                let run = self.work.tally.run(plan.method, plan.arrived);
-                run.calls += 1;
-                run.errors += u64::from(S::Codec::is_error(&response));
-                if !plan.oneway {
-                    let is_last = self.codec.is_last(&tag, &response);
-                    self.work.replies.write(plan.place, |out| self.codec.encode(tag, response, out));
-                    if is_last {
-                        self.work.replies.end_at(plan.place);
-                    }
-                }
-            }
-            Err(failure) => self.fail(slot, tag, plan, failure),
+        self.conclude(plan.place);
+    }
+
+    /// What a handler sent or pushed leaves before its reply.
+    #[inline(never)]
+    fn forward_before_reply(&mut self, slot: u32, mut tag: TagOf<S>, place: Place) -> TagOf<S> {
+        self.forward_pushed();
+        if let Some((_, part)) = self.connection.outbox().and_then(|outbox| outbox.take_part(|sender| sender == slot)) {
+            self.work.replies.write(place, |out| self.codec.encode_part(Some(&mut tag), part, out));
         }
-        self.work.replies.finish(plan.place);
+        tag
+    }
+
+    #[inline(always)]
+    fn conclude(&mut self, place: Place) {
+        self.work.replies.finish(place);
+        if self.work.replies.is_cut() || self.work.replies.unsent() >= SMALL {
+            self.take_stock();
+        }
+    }
+
+    #[inline(never)]
+    fn take_stock(&mut self) {
         if self.work.replies.is_cut() && self.work.cut_at.is_none() {
             self.cancel_calls();
         }
         self.account.update(self.memory());
     }
 
-    #[cold]
-    fn fail(&mut self, slot: Option<u32>, tag: TagOf<S>, plan: Plan, failure: Failure) {
-        slot.into_iter().for_each(|slot| self.work.calls.handler(slot).clear());
+    /// Answers a call that has no response. It has left `slot`, or never had one.
+    #[inline(never)]
+    pub(super) fn fail(&mut self, slot: Option<u32>, mut tag: TagOf<S>, plan: Plan, failure: Failure) {
+        if let Some(slot) = slot {
+            self.work.calls.handler(slot).clear();
+            tag = self.forward_before_reply(slot, tag, plan.place);
+        }
         let run = self.work.tally.run(plan.method, plan.arrived);
         if failure == Failure::Panicked {
             (run.calls, run.errors) = (run.calls + 1, run.errors + 1);
@@ -153,13 +173,14 @@ impl<S: Host> Turn<'_, '_, S> {
         } else if !self.work.replies.is_cut() {
             run.refused += 1;
         }
-        if plan.oneway || self.work.replies.is_cut() {
-            return;
-        }
-        if let Err(error) = self.work.replies.write(plan.place, |out| self.codec.encode_failure(tag, failure, out)) {
+        if !plan.oneway
+            && !self.work.replies.is_cut()
+            && let Err(error) = self.work.replies.write(plan.place, |out| self.codec.encode_failure(tag, failure, out))
+        {
             self.close_for(Close::Protocol, error);
             self.work.replies.end_at(plan.place);
         }
+        self.conclude(plan.place);
     }
 
     /// Encodes pushed messages and streamed parts while the watermarks allow. Says whether it took a part.

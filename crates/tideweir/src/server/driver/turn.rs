@@ -9,6 +9,7 @@ use tokio::task::coop;
 use tokio::time::{Instant, Sleep};
 
 use super::Driver;
+use super::calls::Calls;
 use super::host::Host;
 use super::work::Work;
 use crate::Connection;
@@ -216,7 +217,7 @@ impl<S: Host> Turn<'_, '_, S> {
     #[inline]
     pub(super) fn memory(&self) -> usize {
         let work = &*self.work;
-        let waiting = work.waiting.as_ref().map_or(0, |call| call.plan.memory);
+        let waiting = work.waiting.as_ref().map_or(0, |call| Calls::<S>::memory_of(&call.plan));
         let by_handlers = self.connection.held().load(Relaxed) + self.connection.outbox().map_or(0, |it| it.memory());
         work.input.memory() + waiting + work.calls.memory() + work.replies.memory() + by_handlers
     }
