@@ -13,10 +13,21 @@ const LARGEST: u64 = 64 << 20;
 /// A file that was written to more recently than this may be half written.
 const SETTLE: Duration = Duration::from_millis(50);
 
-/// Reads a list of backends. With `settle` it first waits until the file has stopped changing.
-pub(super) async fn read(path: &Path, settle: bool) -> Result<Vec<Endpoint>, DiscoveryError> {
+/// Reads a list of backends once the file differs from what is `known`, looking every `interval`.
+/// With `settle` it first waits until the file has stopped changing.
+pub(super) async fn read(
+    path: &Path,
+    settle: bool,
+    known: &mut Option<Vec<u8>>,
+    interval: Duration,
+) -> Result<Vec<Endpoint>, DiscoveryError> {
     let failed = |error| DiscoveryError::new(format!("cannot read {}: {error}", path.display()));
+    let earlier = known.take();
     let mut bytes = load(path).await.map_err(failed)?;
+    while earlier.as_ref() == Some(&bytes) {
+        sleep(interval).await;
+        bytes = load(path).await.map_err(failed)?;
+    }
     if settle {
         loop {
             sleep(SETTLE).await;
@@ -26,7 +37,7 @@ pub(super) async fn read(path: &Path, settle: bool) -> Result<Vec<Endpoint>, Dis
             }
         }
     }
-    parse(&String::from_utf8_lossy(&bytes))
+    parse(&String::from_utf8_lossy(known.insert(bytes)))
         .map_err(|(line, problem)| DiscoveryError::new(format!("{}, line {line}: {problem}", path.display())))
 }
 

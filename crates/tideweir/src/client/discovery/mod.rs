@@ -75,7 +75,7 @@ impl Backends {
 
     /// Follows the list without a client.
     pub fn watch(&self) -> Watch {
-        Watch { backends: self.clone(), last: None }
+        Watch { backends: self.clone(), last: None, contents: None }
     }
 
     /// The list, if it can never change.
@@ -147,6 +147,8 @@ into_backends! {
 pub struct Watch {
     backends: Backends,
     last: Option<Result<Vec<Endpoint>, DiscoveryError>>,
+    /// What the file held, if that is what `last` was made from.
+    contents: Option<Vec<u8>>,
 }
 
 impl Watch {
@@ -179,7 +181,7 @@ impl Watch {
             }
             Source::File(path) => {
                 pause.await;
-                file::read(path, self.last.is_some()).await
+                file::read(path, self.last.is_some(), &mut self.contents, *interval).await
             }
             Source::Channel(endpoints) => {
                 if self.last.is_some() && endpoints.changed().await.is_err() {
