@@ -80,6 +80,7 @@ impl Roster {
         self.names.forget_unused();
 
         let (now, mut records) = (Instant::now(), Vec::with_capacity(wanted.len()));
+        self.members.reserve(wanted.len().saturating_sub(self.members.len()));
         let mut unlisted: HashMap<_, _> =
             self.members.iter().map(|(name, it)| (name.clone(), it.record.clone())).collect();
         for (name, endpoint) in wanted {
