@@ -221,6 +221,6 @@ pub(super) fn encode_impl(name: &str, body: String) -> String {
 }
 
 pub(super) fn decode_impl(name: &str, body: Vec<String>) -> String {
-    let decode = block("fn decode<$R: $Reader>(reader: &mut $R) -> $Result<Self, $DecodeError>", body);
+    let decode = block("#[inline]\nfn decode<$R: $Reader>(reader: &mut $R) -> $Result<Self, $DecodeError>", body);
     block(&format!("impl $Decode for {name}"), [decode])
 }

@@ -84,7 +84,7 @@ impl Reader for BinaryReader<'_> {
         self.input.string(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_binary(&mut self) -> Result<Bytes, DecodeError> {
         let bytes = self.slice()?;
         self.input.binary(bytes)
@@ -228,7 +228,7 @@ impl Writer for BinaryWriter<'_> {
         self.output.put_after(length(value.len()).to_be_bytes(), value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_binary(&mut self, value: &Bytes) {
         self.output.put(length(value.len()).to_be_bytes());
         self.output.put_shared(value);

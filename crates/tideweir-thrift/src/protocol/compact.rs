@@ -105,7 +105,7 @@ impl Reader for CompactReader<'_> {
         self.input.string(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_binary(&mut self) -> Result<Bytes, DecodeError> {
         let bytes = self.slice()?;
         self.input.binary(bytes)
@@ -310,7 +310,7 @@ impl Writer for CompactWriter<'_> {
         self.output.put_slice(value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_binary(&mut self, value: &Bytes) {
         self.varint(length(value.len()).into());
         self.output.put_shared(value);

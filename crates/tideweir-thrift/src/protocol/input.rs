@@ -26,7 +26,7 @@ impl Default for Limits {
 }
 
 /// Where reading a value left an [`Input`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
     pub unread: usize,
     pub memory: usize,

@@ -24,7 +24,7 @@ use tideweir::buffer::WriteBuf;
 pub use binary::{BinaryReader, BinaryWriter};
 pub use compact::{CompactReader, CompactWriter};
 pub use error::{DecodeError, DecodeErrorKind};
-use input::Cost;
+pub(crate) use input::Cost;
 pub use input::{Input, Limits};
 pub use json::{JsonReader, JsonWriter};
 pub use output::Output;
@@ -67,7 +67,8 @@ impl Protocol {
     /// Reads the one value that `bytes` hold, under the default [`Limits`].
     #[inline]
     pub fn deserialize<T: Decode>(self, bytes: &Bytes) -> Result<T, DecodeError> {
-        let (value, cost) = self.read(&Whole::<T>::NEW, || Input::new(bytes, Limits::default()));
+        let mut cost = Cost::default();
+        let value = self.read(&Whole::<T>::NEW, || Input::new(bytes, Limits::default()), &mut cost);
         let rest = &bytes[bytes.len() - cost.unread..];
         match if self == Self::Json { rest.trim_ascii() } else { rest } {
             [_, ..] if value.is_ok() => Err(DecodeErrorKind::TrailingBytes(rest.len()).into()),
@@ -103,7 +104,8 @@ impl Protocol {
     /// Reads a value from the front of `input`, which then tells what is left and how much memory the value took.
     #[inline(always)]
     pub fn decode<T: Decode>(self, input: &mut Input<'_>) -> Result<T, DecodeError> {
-        let (value, cost) = self.read(&Whole::<T>::NEW, || input.clone());
+        let mut cost = Cost::default();
+        let value = self.read(&Whole::<T>::NEW, || input.clone(), &mut cost);
         input.catch_up(cost);
         value
     }
@@ -115,18 +117,18 @@ impl Protocol {
         self,
         parse: &P,
         input: impl FnOnce() -> Input<'a>,
-    ) -> (Result<P::Value, DecodeError>, Cost) {
+        cost: &mut Cost,
+    ) -> Result<P::Value, DecodeError> {
         #[inline(always)]
-        fn run<P: Parse>(parse: &P, reader: &mut impl Reader) -> (Result<P::Value, DecodeError>, Cost) {
-            (
-                parse.parse(reader),
-                reader.with_input(|input| Cost { unread: input.rest().len(), memory: input.memory() }),
-            )
+        fn run<P: Parse>(parse: &P, reader: &mut impl Reader, cost: &mut Cost) -> Result<P::Value, DecodeError> {
+            let value = parse.parse(reader);
+            *cost = reader.with_input(|input| Cost { unread: input.rest().len(), memory: input.memory() });
+            value
         }
         match self {
-            Self::Binary => run(parse, &mut BinaryReader::new(input())),
-            Self::Compact => run(parse, &mut CompactReader::new(input())),
-            Self::Json => out_of_line(|| run(parse, &mut JsonReader::new(input()))),
+            Self::Binary => run(parse, &mut BinaryReader::new(input()), cost),
+            Self::Compact => run(parse, &mut CompactReader::new(input()), cost),
+            Self::Json => out_of_line(|| run(parse, &mut JsonReader::new(input()), cost)),
         }
     }
 }

@@ -114,7 +114,7 @@ impl<'a> Output<'a> {
         if bytes.len() < WriteBuf::LINK_FROM {
             self.put_slice(bytes);
         } else {
-            self.with_buf(0, |buf| buf.put_shared(bytes));
+            self.link(bytes);
         }
     }
 
@@ -158,6 +158,11 @@ impl<'a> Output<'a> {
     fn put_both_elsewhere<const N: usize>(&mut self, head: [u8; N], bytes: &[u8]) {
         self.put(head);
         self.put_slice(bytes);
+    }
+
+    #[inline(never)]
+    fn link(&mut self, bytes: &Bytes) {
+        self.with_buf(0, |buf| buf.put_shared(bytes));
     }
 
     /// Lets `change` use the buffer, then takes a room of at least `len` bytes.

@@ -9,9 +9,9 @@ use tideweir::buffer::WriteBuf;
 use tideweir::client::{CallOptions, Error};
 use tideweir::codec::Headers;
 
-use super::decode::{self, Decoded, Job};
+use super::decode::{self, Job};
 use super::{Returned, Throws};
-use crate::protocol::{DecodeError, Encode, Limits, Parse, Reader, StructWriter, Type, Writer};
+use crate::protocol::{Cost, DecodeError, Encode, Limits, Parse, Reader, StructWriter, Type, Writer};
 use crate::{ApplicationException, CallError, Client, ExceptionKind, Str};
 
 type HeaderHook = Arc<dyn Fn(&Headers) + Send + Sync>;
@@ -93,12 +93,12 @@ impl Stub {
         }
 
         let parse = ResultOf::<T, E> { signature, types: PhantomData };
-        let decoded = decode::attempt(&reply.body, reply.protocol, self.limits, parse);
-        let result = match decoded {
-            Ok(decoded) => decoded.map(|(result, _)| result),
-            Err(job) => decode_elsewhere(job).await.map(|(result, _)| decode::unbox(result)),
+        let error = match decode::attempt(&reply.body, reply.protocol, self.limits, &parse, &mut Cost::default()) {
+            Ok(result) => return result,
+            Err(error) => error,
         };
-        result.map_err(CallError::Decode)?
+        let job = decode::job(error, &reply.body, reply.protocol, self.limits, parse).map_err(CallError::Decode)?;
+        decode::unbox(decode_elsewhere(job).await.map_err(CallError::Decode)?.0)
     }
 }
 
@@ -150,7 +150,7 @@ fn missing_result(method: &str, stranger: Option<i16>) -> ApplicationException {
     ApplicationException::new(ExceptionKind::MISSING_RESULT, message)
 }
 
-async fn decode_elsewhere(job: Job) -> Decoded<Box<dyn Any + Send>> {
+async fn decode_elsewhere(job: Job) -> Result<(Box<dyn Any + Send>, usize), DecodeError> {
     if tokio::runtime::Handle::try_current().is_err() {
         return job();
     }

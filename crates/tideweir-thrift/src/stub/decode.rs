@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::INLINE_EFFORT;
 use crate::protocol::{
-    BinaryReader, CompactReader, DecodeError, DecodeErrorKind, Input, Limits, Parse, Protocol, Reader, Type,
+    BinaryReader, CompactReader, Cost, DecodeError, DecodeErrorKind, Input, Limits, Parse, Protocol, Reader, Type,
 };
 
 /// Values take about twice the memory that their bytes do.
@@ -15,30 +15,44 @@ const INLINE_MEMORY: usize = 2 * INLINE_EFFORT;
 /// its memory.
 const FEW_VALUES: usize = 4096;
 
-/// A decoded value and the memory that it allocated.
-pub(super) type Decoded<T> = Result<(T, usize), DecodeError>;
+/// Decoding for another thread to do, which yields the value and the memory that it allocated. It hides its type, so
+/// that the code that hands it over exists once.
+pub(super) type Job = Box<dyn FnOnce() -> Result<(Box<dyn Any + Send>, usize), DecodeError> + Send>;
 
-/// Decoding for another thread to do. It hides its type, so that the code that hands it over exists once.
-pub(super) type Job = Box<dyn FnOnce() -> Decoded<Box<dyn Any + Send>> + Send>;
-
-/// Decodes at once if that is little work; if not, returns the job.
+/// Decodes at once, and notes the `cost`. If that is much work it fails, and [`job`] then takes over.
 #[inline(always)]
-pub(super) fn attempt<P>(bytes: &Bytes, protocol: Protocol, limits: Limits, parse: P) -> Result<Decoded<P::Value>, Job>
+pub(super) fn attempt<P: Parse>(
+    bytes: &Bytes,
+    protocol: Protocol,
+    limits: Limits,
+    parse: &P,
+    cost: &mut Cost,
+) -> Result<P::Value, DecodeError> {
+    let limits = Limits { memory: limits.memory.min(INLINE_MEMORY), ..limits };
+    if bytes.len() > INLINE_EFFORT && !has_few_values(bytes, protocol) {
+        return Err(DecodeErrorKind::TooLarge { size: bytes.len(), limit: INLINE_EFFORT }.into());
+    }
+    protocol.read(parse, || Input::new(bytes, limits), cost)
+}
+
+/// The job that decodes in full what an [`attempt`] found too large. Any other `error` is final.
+#[cold]
+pub(super) fn job<P>(
+    error: DecodeError,
+    bytes: &Bytes,
+    protocol: Protocol,
+    limits: Limits,
+    parse: P,
+) -> Result<Job, DecodeError>
 where
     P: Parse<Value: Send> + Send + 'static,
 {
-    if bytes.len() <= INLINE_EFFORT || has_few_values(bytes, protocol) {
-        let inline = Limits { memory: limits.memory.min(INLINE_MEMORY), ..limits };
-        match protocol.read(&parse, || Input::new(bytes, inline)) {
-            (Ok(value), cost) => return Ok(Ok((value, cost.memory))),
-            (Err(error), _) if inline != limits && matches!(error.kind(), DecodeErrorKind::TooLarge { .. }) => {}
-            (Err(error), _) => return Ok(Err(error)),
-        }
-    }
+    let DecodeErrorKind::TooLarge { .. } = error.kind() else { return Err(error) };
     let bytes = bytes.clone();
-    Err(Box::new(move || {
-        let (value, cost) = protocol.read(&parse, || Input::new(&bytes, limits));
-        Ok((Box::new(value?), cost.memory))
+    Ok(Box::new(move || {
+        let mut cost = Cost::default();
+        let value = protocol.read(&parse, || Input::new(&bytes, limits), &mut cost)?;
+        Ok((Box::new(value), cost.memory))
     }))
 }
 

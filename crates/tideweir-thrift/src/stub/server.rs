@@ -6,14 +6,15 @@ use std::future;
 use tideweir::Context;
 use tideweir::buffer::WriteBuf;
 
-use super::decode::{self, Decoded, Job};
+use super::decode::{self, Job};
 use super::{BoxError, INLINE_EFFORT, Returned, Throws};
-use crate::protocol::{Decode, DecodeError, Encode, Limits, Protocol, Type, Whole, Writer};
+use crate::protocol::{Cost, Decode, DecodeError, Encode, Limits, Protocol, Type, Whole, Writer};
 use crate::{ApplicationException, Error, ExceptionKind, Request, Response};
 
 /// Answers `request` with `handle`. `throws` are the field ids of the method's exceptions.
 ///
-/// The future is kept small: values are never held across an `await`, and the rare ways round are boxed.
+/// A small call spends most of its time here on moving values, so each is moved as few times as it can be. The rare
+/// ways round are boxed, to keep the future small.
 #[inline(always)]
 #[expect(clippy::manual_async_fn, reason = "an async fn would store its arguments twice")]
 pub fn serve<A, T, E, F>(
@@ -29,23 +30,31 @@ where
     F: Future<Output = Result<T, Error<E>>>,
 {
     async move {
-        let protocol = request.protocol();
-        let limits = Limits { memory: cx.memory_limit(), ..Limits::default() };
-        let decoded = decode::attempt(request.arguments(), protocol, limits, Whole::<A>::NEW);
-        let arguments = match decoded {
-            Ok(decoded) => hold(cx, decoded),
-            Err(job) => Box::pin(decode_elsewhere(cx, job)).await.map(decode::unbox),
-        };
-        let handling = match arguments {
+        let handling = match decode_here(cx, request) {
             Ok(arguments) => handle(arguments),
-            Err(error) => return bad_arguments(&error),
+            Err(error) => {
+                let job = decode::job(error, request.arguments(), request.protocol(), limits(cx), Whole::<A>::NEW);
+                match Box::pin(decode_elsewhere(cx, job)).await {
+                    Ok(arguments) => handle(decode::unbox(arguments)),
+                    Err(error) => return bad_arguments(&error),
+                }
+            }
         };
-        let encoded = encode(handling.await, throws, protocol);
-        let response = match encoded {
-            Ok(response) => response,
-            Err(job) => Box::pin(cx.offload(job)).await,
+        let answer = {
+            let result = handling.await;
+            let mut body = WriteBuf::new();
+            if let Ok(value) = &result
+                && request.protocol().encode_within(&Success(value), &mut body, INLINE_EFFORT)
+            {
+                return with_headers(Response::reply(body), cx, request);
+            }
+            respond(result, throws, request.protocol())
         };
-        if request.has_headers() { response.with_headers(cx.take_reply_headers()) } else { response }
+        let response = match answer {
+            Answer::Ready(response) => response,
+            Answer::Job(job) => Box::pin(cx.offload(job)).await,
+        };
+        with_headers(response, cx, request)
     }
 }
 
@@ -56,67 +65,82 @@ pub fn not_implemented<T, E>(method: &str) -> future::Ready<Result<T, Error<E>>>
 }
 
 #[inline(always)]
-fn hold<A>(cx: &Context, decoded: Decoded<A>) -> Result<A, DecodeError> {
-    let (arguments, memory) = decoded?;
-    if memory != 0 {
-        cx.hold(memory);
+fn limits(cx: &Context) -> Limits {
+    Limits { memory: cx.memory_limit(), ..Limits::default() }
+}
+
+#[inline(always)]
+fn decode_here<A: Decode>(cx: &Context, request: &Request) -> Result<A, DecodeError> {
+    let mut cost = Cost::default();
+    let arguments = decode::attempt(request.arguments(), request.protocol(), limits(cx), &Whole::NEW, &mut cost);
+    if arguments.is_ok() {
+        cx.hold(cost.memory);
     }
+    arguments
+}
+
+async fn decode_elsewhere(cx: &Context, job: Result<Job, DecodeError>) -> Result<Box<dyn Any + Send>, DecodeError> {
+    let (arguments, memory) = cx.offload(job?).await?;
+    cx.hold(memory);
     Ok(arguments)
 }
 
-async fn decode_elsewhere(cx: &Context, job: Job) -> Result<Box<dyn Any + Send>, DecodeError> {
-    hold(cx, cx.offload(job).await)
-}
-
-/// Encodes at once if that is little work; if not, returns the job.
 #[inline(always)]
-fn encode<T: Returned, E: Throws>(
-    result: Result<T, Error<E>>,
-    throws: &'static [i16],
-    protocol: Protocol,
-) -> Result<Response, Box<dyn FnOnce() -> Response + Send>> {
-    let outcome = match result {
-        Ok(value) => Outcome::Returned(value),
-        Err(Error::Declared(exception)) => Outcome::Thrown(exception, throws),
-        Err(Error::Failed(error)) => return Ok(failure(error)),
-    };
-    let mut body = WriteBuf::new();
-    if protocol.encode_within(&outcome, &mut body, INLINE_EFFORT) {
-        return Ok(outcome.response(body));
-    }
-    Err(Box::new(move || {
-        let mut body = WriteBuf::new();
-        protocol.encode(&outcome, &mut body);
-        outcome.response(body)
-    }))
+fn with_headers(response: Response, cx: &Context, request: &Request) -> Response {
+    if request.has_headers() { response.with_headers(cx.take_reply_headers()) } else { response }
 }
 
-/// A method's result struct.
-enum Outcome<T, E> {
-    Returned(T),
-    Thrown(E, &'static [i16]),
+/// A response, or the job that makes it if that is much work.
+enum Answer {
+    Ready(Response),
+    Job(Box<dyn FnOnce() -> Response + Send>),
 }
 
-impl<T, E> Outcome<T, E> {
-    #[inline(always)]
-    fn response(&self, body: WriteBuf) -> Response {
-        match self {
-            Self::Returned(_) => Response::reply(body),
-            Self::Thrown(..) => Response::thrown(body),
+/// Answers with an error, or with a value that has proved too large to encode at once.
+#[inline(never)]
+fn respond<T: Returned, E: Throws>(result: Result<T, Error<E>>, throws: &'static [i16], protocol: Protocol) -> Answer {
+    match result {
+        Ok(value) => Answer::Job(Box::new(move || Response::reply(encode(&Success(&value), protocol)))),
+        Err(Error::Declared(exception)) => {
+            let (thrown, mut body) = (Thrown(exception, throws), WriteBuf::new());
+            if protocol.encode_within(&thrown, &mut body, INLINE_EFFORT) {
+                return Answer::Ready(Response::thrown(body));
+            }
+            Answer::Job(Box::new(move || Response::thrown(encode(&thrown, protocol))))
         }
+        Err(Error::Failed(error)) => Answer::Ready(failure(error)),
     }
 }
 
-impl<T: Returned, E: Throws> Encode for Outcome<T, E> {
+fn encode(result: &impl Encode, protocol: Protocol) -> WriteBuf {
+    let mut body = WriteBuf::new();
+    protocol.encode(result, &mut body);
+    body
+}
+
+/// A result struct with a value.
+struct Success<'a, T>(&'a T);
+
+impl<T: Returned> Encode for Success<'_, T> {
     const TYPE: Type = Type::Struct;
 
-    #[inline]
+    #[inline(always)]
     fn encode<W: Writer>(&self, writer: &mut W) {
         let mut fields = writer.write_struct();
-        match self {
-            Self::Returned(value) => value.write(&mut fields),
-            Self::Thrown(exception, ids) => exception.write(ids, &mut fields),
-        }
+        self.0.write(&mut fields);
+        fields.finish();
+    }
+}
+
+/// A result struct with an exception, given the field ids of its method's exceptions.
+struct Thrown<E>(E, &'static [i16]);
+
+impl<E: Throws> Encode for Thrown<E> {
+    const TYPE: Type = Type::Struct;
+
+    fn encode<W: Writer>(&self, writer: &mut W) {
+        let mut fields = writer.write_struct();
+        self.0.write(self.1, &mut fields);
         fields.finish();
     }
 }

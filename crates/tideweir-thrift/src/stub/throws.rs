@@ -37,7 +37,7 @@ impl<T: Decode + Send + 'static> Returned for T {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn write<W: Writer>(&self, fields: &mut StructWriter<'_, W>) {
         fields.field(0, self);
     }
