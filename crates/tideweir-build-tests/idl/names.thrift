@@ -9,7 +9,7 @@
  * nor is this
  * ```
  *
- * - a list
+ * - [term]: a footnote[^1] in a list
  * that goes on lazily
  * -     nor this
  */
