@@ -59,28 +59,28 @@ fn key(call: u32) -> &'static str {
 /// The gateway has a core to itself. Its backends and the load share the other.
 async fn through_the_gateway() {
     let (locks, store) = (Process::start(1, &["locks"]), Process::start(1, &["store"]));
-    let gateway = Process::start(0, &["gateway", &locks.address, &store.address]);
     let is_fast = |call| key(call) == "fast";
 
-    // The load knows that replies come in any order. The gateway, on its defaults, has to find out.
-    let pipelined = |server: &Process| {
-        let settings = Client::builder().transport(Transport::Header);
-        settings.options(|options| options.pipelining(Pipelining::Always)).build(&server.address).unwrap()
-    };
-    let backends = Arc::new(LockedReader { locks: pipelined(&locks).into(), store: pipelined(&store).into() });
+    let backends = Arc::new(LockedReader::new(&locks.address, &store.address).unwrap());
     let direct = offer(20_000, RUN, |call| {
         let backends = backends.clone();
         async move { backends.locks.acquire(key(call)).await.is_ok() && backends.store.get(key(call)).await.is_ok() }
     });
     direct.await.print("both backends, directly", is_fast);
 
-    let client = GatewayClient::from(pipelined(&gateway));
-    let relayed = offer(20_000, RUN, |call| {
-        let client = client.clone();
-        async move { client.fetch(key(call)).await.is_ok_and(|value| value.ends_with(key(call).as_bytes())) }
-    });
-    relayed.await.print("through the gateway", is_fast);
-    println!("  the gateway used {:.0}% of its core", gateway.cpu_time().div_duration_f64(RUN) * 100.0);
+    for role in ["gateway", "gateway that must learn"] {
+        let gateway = Process::start(0, &[role, &locks.address, &store.address]);
+        let settings = Client::builder().transport(Transport::Header).options(|o| o.pipelining(Pipelining::Always));
+        let client = GatewayClient::from(settings.build(&gateway.address).unwrap());
+        let relayed = offer(20_000, RUN, |call| {
+            let client = client.clone();
+            async move { client.fetch(key(call)).await.is_ok_and(|value| value.ends_with(key(call).as_bytes())) }
+        });
+        let relayed = relayed.await;
+        relayed.print(role, is_fast);
+        relayed.print("  after its first second", |call| call >= 20_000 && is_fast(call));
+        println!("    it used {:.0}% of its core", gateway.cpu_time().div_duration_f64(RUN) * 100.0);
+    }
 }
 
 /// The gateway's work, done by 100 threads that each wait for their call.

@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use tideweir::{Order, Server};
+use tideweir_thrift::{Client, Transport};
 
 use crate::gateway::{GatewayService, LocksService, StoreService};
 use crate::handler::LockedReader;
@@ -56,6 +57,11 @@ pub async fn serve(role: &[&str]) {
         ["serial-store"] => Server::new(StoreService::new(store)).order(Order::Serial).bind(ADDRESS),
         ["gateway", locks, store] => {
             Server::new(GatewayService::new(LockedReader::new(locks, store).unwrap())).bind(ADDRESS)
+        }
+        ["gateway that must learn", locks, store] => {
+            let client = |backend| Client::builder().transport(Transport::Header).build(backend).unwrap();
+            let reader = LockedReader { locks: client(locks).into(), store: client(store).into() };
+            Server::new(GatewayService::new(reader)).bind(ADDRESS)
         }
         _ => panic!("no such role: {role:?}"),
     };

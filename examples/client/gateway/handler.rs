@@ -1,4 +1,4 @@
-use tideweir::client::{self, IntoBackends};
+use tideweir::client::{self, IntoBackends, Pipelining};
 use tideweir_thrift::{Bytes, Client, Context, Error, Str, Transport};
 
 use crate::gateway::{Gateway, LocksClient, StoreClient};
@@ -11,8 +11,9 @@ pub struct LockedReader {
 impl LockedReader {
     pub fn new(locks: impl IntoBackends, store: impl IntoBackends) -> Result<Self, client::Error> {
         // A header transport lets replies come in any order, and passes on what is left of the caller's deadline.
-        let settings = || Client::builder().transport(Transport::Header);
-        Ok(Self { locks: settings().build(locks)?.into(), store: settings().build(store)?.into() })
+        // The pool would find out by itself that these backends do reorder, but only after opening many connections.
+        let settings = Client::builder().transport(Transport::Header).options(|o| o.pipelining(Pipelining::Always));
+        Ok(Self { locks: settings.build(locks)?.into(), store: settings.build(store)?.into() })
     }
 }
 
