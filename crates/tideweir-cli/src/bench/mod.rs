@@ -43,11 +43,11 @@ const DEMO_MAX_WAIT: Duration = Duration::from_millis(50);
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let (destination, method, json) = if args.demo { demo_call(&mut args)? } else { named_call(&args)? };
     let load = args.load.single()?;
-    let workload = Workload::new(method, &json, args.connect.protocol, args.connect.call_options())?;
+    let workload = Workload::new(method, &json, &args.connect)?;
     let report = args.report.as_deref().map(Report::create).transpose()?;
     let results = Results {
         method: format!("{}.{}", workload.method.service().name, workload.method.name()),
-        oneway: workload.method.is_oneway(),
+        oneway: workload.oneway,
         connections: args.load.connections.get(),
         threads: args.load.threads.get(),
         interrupted: false,

@@ -10,6 +10,8 @@ use super::units::{Count, Time};
 
 /// A server keeps up with a load if it answers this share of it as fast as it comes.
 const KEEPING_UP: f64 = 0.85;
+/// So many missing replies may be chance, however few calls there were.
+const STRAGGLERS: f64 = 3.0;
 /// A thread that is busier than this cannot be trusted to keep the server busy.
 const SATURATED: f64 = 0.9;
 /// A lag below this is harmless in a thread that is not saturated.
@@ -112,8 +114,8 @@ impl Measurement {
             unsent: tally.unsent,
             reconnects: tally.reconnects,
             offered: rate.unwrap_or(tally.sent as f64 / sending.as_secs_f64()),
-            throughput: tally.answered.rate(sending),
-            goodput: tally.served.rate(sending),
+            throughput: tally.answered.in_window as f64 / sending.as_secs_f64(),
+            goodput: tally.served.in_window as f64 / sending.as_secs_f64(),
             latency: Percentiles::of(&tally.latency),
             refused_latency: Percentiles::of(&tally.refused),
             failed_latency: Percentiles::of(&tally.failed),
@@ -125,7 +127,7 @@ impl Measurement {
 
     /// Whether the load was more than the server, or the generator, could take.
     pub fn is_overloaded(&self) -> bool {
-        self.throughput < self.offered * KEEPING_UP
+        self.throughput < self.offered * KEEPING_UP && (self.offered - self.throughput) * self.seconds > STRAGGLERS
     }
 
     /// The share of the calls that were due, from 0 to 1.

@@ -2,31 +2,36 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use anyhow::Context;
-use tideweir::buffer::WriteBuf;
 use tideweir::client::CallOptions;
 use tideweir_thrift::dynamic::Method;
-use tideweir_thrift::{Bytes, Client, ClientError, Protocol, Reply, Str};
+use tideweir_thrift::{Bytes, Call, Protocol, Reply, Str};
 
 use crate::arguments::Records;
+use crate::connect::ConnectArgs;
 use crate::terminal::{misuse, printable};
 
 /// The most memory for encoded arguments.
 const MAX_SIZE: usize = 1 << 30;
+/// How many calls are kept ready to send, which takes a buffer each.
+const MOST_READY: usize = 4096;
 
 /// The calls to make: one method, and arguments that are encoded beforehand and used in turn.
 pub struct Workload {
     pub method: Method,
+    pub oneway: bool,
+    pub options: CallOptions,
     name: Str,
-    oneway: bool,
-    options: CallOptions,
+    protocol: Protocol,
     /// All the argument structs end to end, and the bounds between them.
     bodies: Bytes,
     bounds: Vec<u32>,
+    ready: Vec<Call>,
 }
 
 impl Workload {
     /// `json` is an object, or `@file` or `-` for JSON Lines.
-    pub fn new(method: Method, json: &str, protocol: Protocol, options: CallOptions) -> anyhow::Result<Self> {
+    pub fn new(method: Method, json: &str, connect: &ConnectArgs) -> anyhow::Result<Self> {
+        let protocol = connect.protocol;
         let (bodies, bounds) = match (json, json.strip_prefix('@')) {
             ("-" | "@-", _) => encode_lines(&method, protocol, io::stdin(), "standard input")?,
             (_, Some(path)) => {
@@ -39,16 +44,17 @@ impl Workload {
                 (body, bounds)
             }
         };
-        Ok(Self { name: method.name().into(), oneway: method.is_oneway(), method, options, bodies, bounds })
+        let name = connect.service.as_ref().map_or(method.name().into(), |label| format!("{label}:{}", method.name()));
+        let (oneway, options, count) = (method.is_oneway(), connect.call_options(), bounds.len() - 1);
+        let workload = Self { method, oneway, options, name: name.into(), protocol, bodies, bounds, ready: Vec::new() };
+        Ok(Self { ready: (0..count.min(MOST_READY)).map(|index| workload.build(index)).collect(), ..workload })
     }
 
-    /// Makes the call with this number. A oneway call has no reply.
+    /// The call with this number. Unless it is ready, it is built in `room`.
     #[inline]
-    pub async fn call(&self, client: &Client, number: u64) -> Result<Option<Reply>, ClientError> {
-        if self.oneway {
-            return client.oneway_with(self.name.clone(), self.body(number), &self.options).await.map(|()| None);
-        }
-        client.call_with(self.name.clone(), self.body(number), &self.options).await.map(Some)
+    pub fn call<'a>(&'a self, number: u64, room: &'a mut Option<Call>) -> &'a Call {
+        let index = (number % (self.bounds.len() as u64 - 1)) as usize;
+        self.ready.get(index).unwrap_or_else(|| room.insert(self.build(index)))
     }
 
     /// What a reply holds in place of a return value, if anything.
@@ -63,17 +69,9 @@ impl Workload {
         }
     }
 
-    #[inline]
-    fn body(&self, number: u64) -> WriteBuf {
-        let index = (number % (self.bounds.len() as u64 - 1)) as usize;
-        let range = self.bounds[index] as usize..self.bounds[index + 1] as usize;
-        if range.len() >= WriteBuf::LINK_FROM {
-            return self.bodies.slice(range).into();
-        }
-        // A slice would have all threads contend for one reference count.
-        let mut body = WriteBuf::new();
-        body.put(&self.bodies[range]);
-        body
+    fn build(&self, index: usize) -> Call {
+        let body = self.bodies.slice(self.bounds[index] as usize..self.bounds[index + 1] as usize);
+        Call::new(self.name.clone(), self.protocol, body.into())
     }
 }
 

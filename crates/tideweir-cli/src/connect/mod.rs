@@ -33,7 +33,7 @@ pub struct ConnectArgs {
 
     /// The service's label on a server that multiplexes several
     #[arg(long, value_name = "LABEL", visible_alias = "multiplex")]
-    service: Option<String>,
+    pub service: Option<String>,
 
     /// Send a header with every call, on a transport that has them (repeatable)
     #[arg(short = 'H', long = "header", value_name = "NAME:VALUE", value_parser = header)]

@@ -109,6 +109,13 @@ fn latency_counts_from_when_a_call_was_due() {
 }
 
 #[test]
+fn a_closed_loop_of_few_slow_calls_is_timed_to_its_last_reply() {
+    let finished = run(&["bench", "--demo", "pause", r#"{"micros": 200000}"#, "--calls", "16", "--json"]);
+    let run = &json(&finished)["servers"][0]["runs"][0];
+    assert!(run["served"] == 16 && run["goodput"].as_f64() <= Some(80.0), "{run}");
+}
+
+#[test]
 fn arguments_are_used_in_turn_and_failures_are_counted_by_reason() {
     let lines = "\u{feff}{\"message\": \"one\"}\r\n\r\n{\"message\": \"two\"}\r\n{\"message\": \"one\"}";
     let server = shop();

@@ -1,7 +1,9 @@
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
-use tokio::sync::Notify;
 use tokio::task::yield_now;
 use tokio::time::timeout_at;
 
@@ -9,8 +11,10 @@ use tokio::time::timeout_at;
 const TIMER_ERROR: Duration = Duration::from_millis(2);
 /// How long to keep polling for a reply. Waking from sleep adds little to one that takes longer.
 const PATIENCE: Duration = Duration::from_millis(2);
+/// How long to poll before offering the core to other threads between polls.
+const YIELD_AFTER: Duration = Duration::from_micros(50);
 /// A turn that takes this many times the quickest has done some work, or has waited for a core.
-const IDLE_TURN: u32 = 4;
+const IDLE_TURN: u32 = 5;
 
 /// How a thread waits, and for how long it has had nothing to do.
 ///
@@ -30,16 +34,16 @@ impl Idler {
     }
 
     /// Lets the other tasks run, and returns the time. It returns by `due`, or soon after `events` has changed, which
-    /// must notify `news`.
-    pub async fn wait(&mut self, due: Instant, events: impl Fn() -> u64, news: &Notify) -> Instant {
+    /// must ring `alarm`.
+    pub async fn wait(&mut self, due: Instant, events: impl Fn() -> u64, alarm: &Alarm) -> Instant {
         let (began, before) = (self.now, events());
         if began > self.quiet_since + PATIENCE && began + TIMER_ERROR < due {
             let cpu_before = cpu_time();
-            let _ = timeout_at((due - TIMER_ERROR).into(), news.notified()).await;
+            let _ = timeout_at((due - TIMER_ERROR).into(), alarm.rung()).await;
             self.now = Instant::now();
             self.idle += (self.now - began).saturating_sub(cpu_time() - cpu_before);
         } else {
-            if began > self.quiet_since {
+            if began > self.quiet_since + YIELD_AFTER {
                 // The server may be waiting for this very core.
                 std::thread::yield_now();
             }
@@ -55,6 +59,29 @@ impl Idler {
             self.quiet_since = self.now;
         }
         self.now
+    }
+}
+
+/// Wakes a thread's [`Idler`] from sleep. It is rung for every call, so it costs nothing while that is awake.
+#[derive(Default)]
+pub struct Alarm(Cell<Option<Waker>>);
+
+impl Alarm {
+    #[inline]
+    pub fn ring(&self) {
+        if let Some(sleeper) = self.0.take() {
+            sleeper.wake();
+        }
+    }
+
+    /// Returns at the next wake-up.
+    async fn rung(&self) {
+        let mut has_slept = false;
+        poll_fn(|cx| {
+            self.0.set((!has_slept).then(|| cx.waker().clone()));
+            if std::mem::replace(&mut has_slept, true) { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 }
 

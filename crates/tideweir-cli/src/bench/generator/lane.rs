@@ -1,65 +1,55 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tideweir::client::ErrorKind;
-use tideweir_thrift::{Client, ClientError, Reply};
+use tideweir::client::{self, Error};
+use tideweir_thrift::ClientCodec;
 use tokio::sync::Mutex;
 
 use super::Target;
 
 /// How long after a failure to connect the next attempt is made.
 pub const REDIAL_AFTER: Duration = Duration::from_millis(100);
-/// A server may close each connection after one reply, so a call can be left unsent by several in a row.
-const MOST_MOVES: usize = 64;
 
-/// One connection, which is replaced when it closes.
+type Connection = Rc<client::Connection<ClientCodec>>;
+
+/// One connection, which can be replaced when it closes.
 pub struct Lane {
-    target: Arc<Target>,
-    client: RefCell<Rc<Client>>,
+    connection: RefCell<Connection>,
     /// Held while connecting.
-    last_failure: Mutex<Option<(Instant, ClientError)>>,
+    last_failure: Mutex<Option<(Instant, Error)>>,
     pub reconnects: Cell<u64>,
 }
 
 impl Lane {
-    pub async fn open(target: Arc<Target>) -> Result<Self, ClientError> {
-        let client = RefCell::new(Rc::new(target.builder.connect(&target.endpoint).await?));
-        Ok(Self { target, client, last_failure: Mutex::new(None), reconnects: Cell::new(0) })
+    pub async fn open(target: &Target) -> Result<Self, Error> {
+        let connection = RefCell::new(connect(target).await?);
+        Ok(Self { connection, last_failure: Mutex::new(None), reconnects: Cell::new(0) })
     }
 
-    /// Makes a call. It moves to a new connection only if the server cannot have run it.
     #[inline]
-    pub async fn call(&self, number: u64) -> Result<Option<Reply>, ClientError> {
-        let mut moves = 0;
-        loop {
-            let client = self.client.borrow().clone();
-            match self.target.workload.call(&client, number).await {
-                Err(error) if moves < MOST_MOVES && found_it_closed(&error) => Box::pin(self.replace(&client)).await?,
-                outcome => return outcome,
-            }
-            moves += 1;
-        }
+    pub fn connection(&self) -> Connection {
+        self.connection.borrow().clone()
     }
 
-    async fn replace(&self, closed: &Rc<Client>) -> Result<(), ClientError> {
+    /// Opens a connection in place of `closed`, unless another call already has.
+    pub async fn replace(&self, closed: &Connection, target: &Target) -> Result<(), Error> {
         let mut last_failure = self.last_failure.lock().await;
-        if !Rc::ptr_eq(closed, &self.client.borrow()) {
+        if !Rc::ptr_eq(closed, &self.connection()) {
             return Ok(());
         }
         if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| at.elapsed() < REDIAL_AFTER) {
             return Err(error.clone());
         }
-        let opened = self.target.builder.connect(&self.target.endpoint).await.map_err(ClientError::from);
-        self.client
-            .replace(Rc::new(opened.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?));
+        let opened =
+            connect(target).await.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+        self.connection.replace(opened);
         self.reconnects.update(|count| count + 1);
         Ok(())
     }
 }
 
-fn found_it_closed(error: &ClientError) -> bool {
-    matches!(error, ClientError::Call(error)
-        if !error.may_have_run() && matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Protocol))
+async fn connect(target: &Target) -> Result<Connection, Error> {
+    let client = target.builder.connect(&target.endpoint).await?;
+    Ok(Rc::new(client.engine().connection().expect("`connect` makes a client of one connection").clone()))
 }

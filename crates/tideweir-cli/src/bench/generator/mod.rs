@@ -137,10 +137,10 @@ async fn work(
     ready: Answer<()>,
     mut inbox: mpsc::Receiver<(Arc<Job>, Answer<Tally>)>,
 ) {
-    let opening = stream::iter(0..share.count(connections)).map(|_| Lane::open(target.clone()));
+    let opening = stream::iter(0..share.count(connections)).map(|_| Lane::open(&target));
     let lanes: Rc<[Lane]> = match opening.buffer_unordered(CONNECTING).try_collect::<Vec<_>>().await {
         Ok(lanes) => lanes.into(),
-        Err(error) => return drop(ready.send(Err(anyhow!(explain(&error))))),
+        Err(error) => return drop(ready.send(Err(anyhow!(explain(&error.into()))))),
     };
     let _ = ready.send(Ok(()));
     while let Some((job, answer)) = inbox.recv().await {

@@ -1,18 +1,20 @@
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use futures_util::future::join_all;
 use tideweir::client::ErrorKind;
-use tideweir_thrift::{ClientError, ExceptionKind};
-use tokio::sync::Notify;
+use tideweir_thrift::{ClientError, ExceptionKind, Reply};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::idle::Idler;
+use super::idle::{Alarm, Idler};
 use super::lane::{Lane, REDIAL_AFTER};
+use super::tally::Arrivals;
 use super::{Job, Load, MAX_IN_FLIGHT, Tally, Target};
 use crate::connect::explain;
 
@@ -22,6 +24,11 @@ const TICK: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_millis(250);
 /// The most calls that start between two looks at the sockets.
 const BATCH: u64 = 1024;
+/// Callers on one connection share a task, since their replies tend to come together. Up to this many, `join_all`
+/// simply polls them in turn.
+const CALLERS_PER_TASK: usize = 30;
+/// A server may close each connection after one reply, so a call can be left unsent by several in a row.
+const MOST_MOVES: usize = 64;
 
 /// One thread's part of whatever is dealt out in turn.
 #[derive(Clone, Copy)]
@@ -42,7 +49,7 @@ impl Share {
     }
 }
 
-/// One thread's part of a job. Each call in flight is a task, and [`pace`](Self::pace) watches over them.
+/// One thread's part of a job. Tasks make the calls, and [`pace`](Self::pace) watches over them.
 pub struct Run {
     job: Arc<Job>,
     share: Share,
@@ -50,27 +57,47 @@ pub struct Run {
     lanes: Rc<[Lane]>,
     /// How many calls it may make in all. Lowering it stops the sending.
     quota: Cell<u64>,
+    /// When the task that is running woke.
+    now: Cell<Instant>,
     sent: Cell<u64>,
     finished: Cell<u64>,
     tally: RefCell<Tally>,
     /// Why no call can ever be served.
     hopeless: Cell<Option<String>>,
-    news: Notify,
+    alarm: Alarm,
 }
 
 impl Run {
     pub fn new(job: Arc<Job>, share: Share, target: Arc<Target>, lanes: Rc<[Lane]>) -> Rc<Self> {
-        let (quota, tally) = (Cell::new(share.count(job.load.calls())), RefCell::new(Tally::new()));
-        let (sent, finished, hopeless, news) = Default::default();
-        Rc::new(Self { job, share, target, lanes, quota, sent, finished, tally, hopeless, news })
+        let opens = matches!(job.load, Load::Closed { .. }).then_some(job.start);
+        let arrivals = Arrivals::within(job.load.duration(), opens);
+        let tally = RefCell::new(Tally { answered: arrivals, served: arrivals, ..Tally::new() });
+        let quota = Cell::new(share.count(job.load.calls()));
+        let (sent, finished, hopeless, alarm) = Default::default();
+        Rc::new(Self {
+            now: Cell::new(job.start),
+            job,
+            share,
+            target,
+            lanes,
+            quota,
+            sent,
+            finished,
+            tally,
+            hopeless,
+            alarm,
+        })
     }
 
     /// Starts the calls, and returns when all have finished or have had their time.
     pub async fn pace(self: Rc<Self>) -> anyhow::Result<Tally> {
         let Job { load, start, .. } = *self.job;
         if let Load::Closed { depth, duration, .. } = load {
-            for caller in 0..depth * self.lanes.len() {
-                spawn_local(self.clone().call_in_a_loop(caller % self.lanes.len(), start + duration));
+            for lane in 0..self.lanes.len() {
+                for first in (0..depth).step_by(CALLERS_PER_TASK) {
+                    let callers = first..depth.min(first + CALLERS_PER_TASK);
+                    self.spawn(join_all(callers.map(|_| self.clone().call_in_a_loop(lane, start + duration))));
+                }
             }
         }
         let mut give_up_at = start + load.duration() + self.target.timeout.min(Duration::from_secs(1 << 30)) + GRACE;
@@ -97,7 +124,7 @@ impl Run {
                 }
             }
             let wake_at = next_due.unwrap_or(now + TICK).min(now + TICK);
-            now = idler.wait(wake_at, || self.sent.get() + self.finished.get(), &self.news).await;
+            now = idler.wait(wake_at, || self.sent.get() + self.finished.get(), &self.alarm).await;
         }
         if let Some(reason) = self.hopeless.take() {
             bail!(reason);
@@ -123,55 +150,102 @@ impl Run {
             tally.lag.record(now - due.max(*room_since));
             self.sent.set(nth + 1);
             let (run, lane) = (self.clone(), (nth % self.lanes.len() as u64) as usize);
-            spawn_local(async move { run.call(&run.lanes[lane], number, due).await });
+            self.spawn(async move { run.call(&run.lanes[lane], number, due).await });
         }
         None
     }
 
+    /// Starts a task that reads the clock each time it wakes, once for all the replies that it finds.
+    fn spawn(self: &Rc<Self>, calls: impl Future + 'static) {
+        let (run, mut calls) = (self.clone(), Box::pin(calls));
+        spawn_local(poll_fn(move |cx| {
+            run.now.set(Instant::now());
+            calls.as_mut().poll(cx).map(drop)
+        }));
+    }
+
     async fn call_in_a_loop(self: Rc<Self>, lane: usize, end: Instant) {
-        let mut now = Instant::now();
-        while now < end && self.sent < self.quota {
+        while self.now.get() < end && self.sent < self.quota {
             let nth = self.sent.replace(self.sent.get() + 1);
-            now = match self.call(&self.lanes[lane], self.share.number(nth), now).await {
-                Some(finished_at) => finished_at,
-                None => {
-                    sleep(REDIAL_AFTER).await;
-                    Instant::now()
-                }
-            };
+            self.call(&self.lanes[lane], self.share.number(nth), self.now.get()).await;
         }
         self.quota.set(self.sent.get());
     }
 
-    /// Makes one call and counts it. Returns when it finished, unless it failed without reaching the server.
-    #[inline]
-    async fn call(&self, lane: &Lane, number: u64, due: Instant) -> Option<Instant> {
-        let outcome = lane.call(number).await;
-        let now = Instant::now();
-        let (latency, mut tally) = (now - due, self.tally.borrow_mut());
-        self.finished.update(|count| count + 1);
-        self.news.notify_waiters();
-        match outcome.as_ref().map(|reply| reply.as_ref().and_then(|reply| self.target.workload.fault(reply))) {
-            Ok(None) => tally.answer(now, latency, latency <= self.job.slo),
-            Ok(Some(fault)) => tally.fail(latency, fault),
-            Err(error) if error.is_refused() => tally.refused.record(latency),
-            Err(error) => return self.count_error(&mut tally, error, latency).then_some(now),
+    /// Makes one call, and counts it.
+    #[inline(always)]
+    async fn call(&self, lane: &Lane, number: u64, due: Instant) {
+        let (workload, mut room) = (&*self.target.workload, None);
+        let call = workload.call(number, &mut room);
+        let mut moves = 0;
+        let error = loop {
+            let connection = lane.connection();
+            let error = match workload.oneway {
+                true => match connection.send(call, &workload.options).await {
+                    Ok(()) => return self.count_return(due),
+                    Err(error) => error,
+                },
+                false => match connection.call(call, &workload.options).await {
+                    Ok(ref reply) => return self.count_reply(reply, due),
+                    Err(error) => error,
+                },
+            };
+            // Only a call that the server cannot have run moves to a new connection.
+            let is_closed = matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Protocol);
+            if !is_closed || error.may_have_run() || moves == MOST_MOVES {
+                break error;
+            }
+            if let Err(error) = Box::pin(lane.replace(&connection, &self.target)).await {
+                break error;
+            }
+            moves += 1;
+        };
+        let is_down = error.kind() == ErrorKind::Connect;
+        self.count_error(&error.into(), due);
+        if is_down && matches!(self.job.load, Load::Closed { .. }) {
+            Box::pin(sleep(REDIAL_AFTER)).await;
         }
-        Some(now)
     }
 
-    /// Returns whether the call reached the server.
+    #[inline]
+    fn count_reply(&self, reply: &Reply, due: Instant) {
+        if let Some(exception) = reply.exception() {
+            return self.count_error(&exception.into(), due);
+        }
+        match self.target.workload.fault(reply) {
+            None => self.count_return(due),
+            Some(fault) => self.tally.borrow_mut().fail(self.finish() - due, fault),
+        }
+    }
+
+    #[inline]
+    fn count_return(&self, due: Instant) {
+        let now = self.finish();
+        let latency = now - due;
+        self.tally.borrow_mut().answer(now, latency, latency <= self.job.slo);
+    }
+
     #[cold]
-    fn count_error(&self, tally: &mut Tally, error: &ClientError, latency: Duration) -> bool {
+    fn count_error(&self, error: &ClientError, due: Instant) {
+        // A call can fail at once, and a loop of those would otherwise never see its end.
+        self.now.set(Instant::now());
+        let (now, mut tally) = (self.finish(), self.tally.borrow_mut());
         if is_misconfigured(error) && tally.answered.count == 0 && tally.refused.is_empty() {
             self.hopeless.set(Some(explain(error)));
             self.quota.set(self.sent.get());
         }
         match error {
-            ClientError::Call(error) if error.kind() == ErrorKind::TimedOut => tally.time_out(latency, 1),
-            _ => tally.fail(latency, explain(error)),
+            ClientError::Call(error) if error.kind() == ErrorKind::TimedOut => tally.time_out(now - due, 1),
+            _ if error.is_refused() => tally.refused.record(now - due),
+            _ => tally.fail(now - due, explain(error)),
         }
-        !matches!(error, ClientError::Call(error) if !error.may_have_run())
+    }
+
+    #[inline]
+    fn finish(&self) -> Instant {
+        self.finished.update(|count| count + 1);
+        self.alarm.ring();
+        self.now.get()
     }
 
     fn report_progress(&self, reported: &mut [u64; 3]) {
@@ -186,15 +260,18 @@ impl Run {
         let mut tally = self.tally.replace(Tally::new());
         let (sent, unfinished) = (self.sent.get(), self.sent.get() - self.finished.get());
         let quota = self.quota.replace(sent);
-        tally.unsent = if matches!(self.job.load, Load::Open { .. }) { quota - sent } else { 0 };
+        let is_open = matches!(self.job.load, Load::Open { .. });
+        tally.unsent = if is_open { quota - sent } else { 0 };
         if interrupted {
             tally.cancelled = unfinished;
         } else {
             tally.time_out(self.target.timeout, unfinished + tally.unsent);
         }
         tally.reconnects = self.lanes.iter().map(|lane| lane.reconnects.take()).sum();
-        tally.busy = 1.0 - idle.div_duration_f64(sending).min(1.0);
-        (tally.sent, tally.sending) = (sent, sending);
+        // Any thread is busy while it starts its first calls, so a very short run proves nothing.
+        tally.busy = sending.saturating_sub(idle).div_duration_f64(sending.max(TICK));
+        tally.sending = if is_open { sending } else { self.job.start.elapsed() };
+        tally.sent = sent;
         tally
     }
 }

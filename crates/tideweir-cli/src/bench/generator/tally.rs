@@ -28,7 +28,7 @@ pub struct Tally {
     pub reasons: BTreeMap<String, u64>,
     /// How long after they were due the calls of an open loop started.
     pub lag: Latencies,
-    /// For how long calls were started, and for what share of that the busiest thread had work.
+    /// How long the load lasted, and for what share of the sending the busiest thread had work.
     pub sending: Duration,
     pub busy: f64,
 }
@@ -99,31 +99,32 @@ impl Tally {
     }
 }
 
-/// A count of replies, and when the first and the last came.
+/// A count of replies, and of those that came within a window as long as the sending.
+///
+/// The window gives their rate, which neither a backlog nor a few stragglers can then distort.
 #[derive(Default, Clone, Copy)]
 pub struct Arrivals {
     pub count: u64,
-    span: Option<(Instant, Instant)>,
+    pub in_window: u64,
+    window: Duration,
+    closes: Option<Instant>,
 }
 
 impl Arrivals {
-    /// How many came a second, during `sending` or for as long as they kept coming.
-    ///
-    /// Measuring from the first reply keeps a service's latency from counting against its rate.
-    pub fn rate(&self, sending: Duration) -> f64 {
-        let Some((first, last)) = self.span else { return 0.0 };
-        self.count as f64 / sending.max(last - first).as_secs_f64()
+    /// Unless the window `opens` at a given time, it does with the first reply, so that latency costs no rate.
+    pub(super) fn within(window: Duration, opens: Option<Instant>) -> Self {
+        Self { count: 0, in_window: 0, window, closes: opens.map(|opens| opens + window) }
     }
 
     #[inline]
     fn note(&mut self, now: Instant) {
         self.count += 1;
-        self.span.get_or_insert((now, now)).1 = now;
+        self.in_window += u64::from(now <= *self.closes.get_or_insert_with(|| now + self.window));
     }
 
     fn merge(&mut self, other: Self) {
         self.count += other.count;
-        self.span = self.span.into_iter().chain(other.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.in_window += other.in_window;
     }
 }
 

@@ -7,7 +7,7 @@ use super::Escaped;
 const HEIGHT: f64 = 320.0;
 /// Room around the plot, for the labels of the axes.
 const LEFT: f64 = 56.0;
-const RIGHT: f64 = 22.0;
+const RIGHT: f64 = 28.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 46.0;
 
@@ -24,9 +24,11 @@ pub struct Chart {
 }
 
 pub struct Line {
+    /// The server's place among the results, which gives the colour, and its name.
+    pub server: (usize, String),
     pub name: String,
-    /// The CSS classes for its colour and dashes.
-    pub class: String,
+    /// A CSS class.
+    pub dashes: &'static str,
     pub points: Vec<Point>,
 }
 
@@ -98,11 +100,11 @@ impl Chart {
     }
 
     fn draw_line(&self, f: &mut fmt::Formatter<'_>, line: &Line) -> fmt::Result {
-        write!(f, r#"<g class="{}"><polyline points=""#, line.class)?;
+        write!(f, r#"<g class="s{} {}"><polyline points=""#, line.server.0, line.dashes)?;
         for (x, y) in line.points.iter().map(|point| self.place(point.x, point.y)) {
             write!(f, "{x:.1},{y:.1} ")?;
         }
-        write!(f, r#""><title>{}</title></polyline>"#, Escaped(&line.name))?;
+        write!(f, r#""/>"#)?;
         for point in &line.points {
             let Some(tip) = point.tip.as_deref().map(Escaped) else { continue };
             let ((x, y), class) = (self.place(point.x, point.y), if point.in_doubt { "hollow" } else { "" });
@@ -126,11 +128,15 @@ impl fmt::Display for Chart {
             writeln!(f, r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{}</text>"#, Escaped(label))?;
         }
         self.lines.iter().try_for_each(|line| self.draw_line(f, line))?;
-        write!(f, r#"</svg><ul class="legend">"#)?;
-        for Line { name, class, .. } in &self.lines {
-            let key = r#"<svg viewBox="0 0 24 8"><polyline points="0,4 24,4"/></svg>"#;
-            write!(f, r#"<li class="{class}">{key}{}</li>"#, Escaped(name))?;
+        write!(f, r#"</svg><table class="legend">"#)?;
+        for lines in self.lines.chunk_by(|a, b| a.server == b.server) {
+            let (index, server) = &lines[0].server;
+            write!(f, r#"<tr class="s{index}"><th>{}"#, Escaped(server))?;
+            for Line { name, dashes, .. } in lines {
+                let key = r#"<svg viewBox="0 0 24 8"><polyline points="0,4 24,4"/></svg>"#;
+                write!(f, r#"<td class="{dashes}">{key}{}"#, Escaped(name))?;
+            }
         }
-        writeln!(f, "</ul></figure>")
+        writeln!(f, "</table></figure>")
     }
 }

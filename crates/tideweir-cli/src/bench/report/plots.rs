@@ -14,7 +14,7 @@ pub fn goodput(results: &Results) -> Chart {
     let line = |(index, server): (usize, &Series)| {
         let points =
             server.runs.iter().map(|run| at_load(run, run.goodput, format!("{}/s served", Count(run.goodput))));
-        Line { name: server.name.clone(), class: format!("s{index}"), points: points.collect() }
+        Line { server: (index, server.name.clone()), name: "served".into(), dashes: "", points: points.collect() }
     };
     let best = results.runs().map(|run| run.goodput).fold(0.0, f64::max);
     let (x, y) = (load_axis(results), Axis::linear(best * 1.1, short));
@@ -41,7 +41,7 @@ pub fn latency(results: &Results) -> Chart {
                 Some(at_load(run, time.as_secs_f64(), format!("{name} {}", Time(time))))
             };
             let points = server.runs.iter().filter_map(point).collect();
-            lines.push(Line { name: named(results, server, name), class: format!("s{index} {dashes}"), points });
+            lines.push(Line { server: (index, server.name.clone()), name: name.into(), dashes, points });
         }
     }
     let (x, y) = (load_axis(results), time_axis(&lines));
@@ -62,9 +62,9 @@ pub fn distribution(results: &Results) -> Chart {
                 tip: None,
                 in_doubt: false,
             };
-            let name = named(results, server, &format!("{}/s", Count(run.offered)));
+            let name = format!("at {}/s", Count(run.offered));
             let points = run.distribution.iter().map(point).collect();
-            lines.push(Line { name, class: format!("s{index} {dashes}"), points });
+            lines.push(Line { server: (index, server.name.clone()), name, dashes, points });
         }
     }
     let rarities = lines.iter().flat_map(|line| &line.points).map(|point| point.x);
@@ -79,10 +79,6 @@ fn telling_runs(runs: &[Measurement]) -> Vec<&Measurement> {
     let mut chosen: Vec<_> = [runs.last(), knee, runs.first()].into_iter().flatten().collect();
     chosen.dedup_by(|a, b| std::ptr::eq(*a, *b));
     chosen
-}
-
-fn named(results: &Results, server: &Series, detail: &str) -> String {
-    if results.servers.len() > 1 { format!("{}, {detail}", server.name) } else { detail.into() }
 }
 
 fn at_load(run: &Measurement, y: f64, tip: String) -> Point {
