@@ -49,6 +49,28 @@ impl Buffer {
         take(round_up(capacity)).map(|block| Self(Some(block)))
     }
 
+    /// Makes room for `capacity` bytes in all, and keeps the contents.
+    pub(super) fn enlarge(&mut self, capacity: usize) {
+        let size = round_up(capacity);
+        match &mut self.0 {
+            // Memory that the pool does not keep is fresh from the kernel, and costs more to touch than to copy. The
+            // allocator can move such pages without touching them.
+            Some(block) if size > LARGEST_SHARED => {
+                let mut bytes = Vec::from(std::mem::take(&mut block.bytes));
+                bytes.reserve_exact(size - bytes.len());
+                #[cfg(target_os = "linux")]
+                ask_for_huge_pages(&mut bytes);
+                **block = Block { size: bytes.capacity(), bytes: Bytes::from(bytes).into() };
+            }
+            _ => self.move_to(Self::new(size)),
+        }
+    }
+
+    pub(super) fn move_to(&mut self, mut other: Self) {
+        other.put(self);
+        *self = other;
+    }
+
     /// The size of the whole allocation, however much of it has been cut off.
     #[inline(always)]
     pub(super) fn size(&self) -> usize {
@@ -192,6 +214,16 @@ fn give_back_shared(block: Box<Block>) {
             shared.pop_front();
         }
     }
+}
+
+/// Faults on small pages take most of the time of receiving a very large message.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+fn ask_for_huge_pages(bytes: &mut Vec<u8>) {
+    let offset = bytes.as_ptr().addr() % rustix::param::page_size();
+    let start = bytes.as_mut_ptr().wrapping_sub(offset).cast();
+    // SAFETY: these are the pages that hold the allocation, and this advice changes neither contents nor access.
+    let _ = unsafe { rustix::mm::madvise(start, offset + bytes.capacity(), rustix::mm::Advice::LinuxHugepage) };
 }
 
 /// Blocks of one size.

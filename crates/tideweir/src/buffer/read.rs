@@ -55,7 +55,7 @@ impl ReadBuf {
     /// Appends bytes, as if they had been read.
     pub fn extend(&mut self, bytes: &[u8]) {
         if self.buffer.room() < bytes.len() {
-            self.move_to(Buffer::new((self.len() + bytes.len()).max(self.len() * 2)));
+            self.buffer.enlarge((self.len() + bytes.len()).max(self.len() * 2));
         }
         self.buffer.put(bytes);
     }
@@ -76,7 +76,7 @@ impl ReadBuf {
         if self.is_empty() {
             self.buffer = Buffer::default();
         } else if self.len().max(self.expected) <= self.buffer.size() / 4 {
-            self.move_to(Buffer::new(self.len()));
+            self.buffer.move_to(Buffer::new(self.len()));
         }
     }
 
@@ -100,21 +100,15 @@ impl ReadBuf {
 
     fn grow(&mut self) {
         let doubled = (self.len() * 2).max(READ_SIZE);
-        let buffer = if self.expected <= self.len().max(READ_SIZE) {
-            Buffer::new(doubled)
-        } else if self.expected <= doubled {
-            Buffer::new(self.expected)
-        } else {
-            // A peer earns a pooled buffer of the declared size by sending a part of it.
-            let earned = self.expected / 64 <= self.len();
-            earned.then(|| Buffer::reuse(self.expected)).flatten().unwrap_or_else(|| Buffer::new(doubled))
-        };
-        self.move_to(buffer);
-    }
-
-    fn move_to(&mut self, mut buffer: Buffer) {
-        buffer.put(&self.buffer);
-        self.buffer = buffer;
+        if self.expected <= self.len().max(READ_SIZE) {
+            return self.buffer.enlarge(doubled);
+        }
+        // A peer earns a pooled buffer of the declared size by sending a part of it.
+        let earned = self.expected / 64 <= self.len();
+        match earned.then(|| Buffer::reuse(self.expected)).flatten() {
+            Some(pooled) => self.buffer.move_to(pooled),
+            None => self.buffer.enlarge(doubled.min(self.expected)),
+        }
     }
 }
 
