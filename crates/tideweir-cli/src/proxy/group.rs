@@ -1,15 +1,19 @@
 //! A group of backends that stand in for each other, and the library's client for it.
 
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::thread;
 
 use tideweir::client::{Backends, Client, Options, etcd};
 use tideweir::net::tls::ClientTls;
 use tideweir_thrift::{ClientBuilder, ClientCodec, Protocol, Transport, Url};
+use tokio::runtime::Builder;
 use toml::Spanned;
 
 use super::config::{BackendTls, GroupConfig, Mistake, Time};
 use super::methods::Patterns;
 use super::share::Protocols;
+use super::window::ReplySizes;
 
 pub struct Group {
     pub client: Client<ClientCodec>,
@@ -19,6 +23,7 @@ pub struct Group {
     pub protocol: Option<Protocol>,
     pub idempotent: Patterns,
     pub protocols: Protocols,
+    pub reply_sizes: ReplySizes,
     certificates: Vec<ClientTls>,
     written: (GroupConfig, bool),
 }
@@ -60,6 +65,7 @@ impl Group {
             protocol: config.protocol.map(|protocol| protocol.0),
             idempotent: config.idempotent.as_ref().map(Patterns::new).transpose()?.unwrap_or_default(),
             protocols: Protocols::default(),
+            reply_sizes: ReplySizes::default(),
             certificates: tls.into_iter().chain(etcd_tls).collect(),
             written: (config, share),
         })
@@ -148,8 +154,13 @@ fn backends(
 }
 
 fn from_file<T>(place: &Spanned<T>, path: &Path, config: &GroupConfig) -> Result<(Backends, Option<Url>), Mistake> {
-    std::fs::File::open(path)
-        .map_err(|error| Mistake::at(place, format!("cannot read {}: {error}", path.display())))?;
+    let read = || -> anyhow::Result<()> {
+        Builder::new_current_thread().enable_time().build()?.block_on(Backends::file(path).watch().next())?;
+        Ok(())
+    };
+    // A reload comes here on a runtime's thread, where another runtime cannot be run.
+    let outcome = thread::scope(|scope| scope.spawn(read).join().unwrap_or_else(|panic| resume_unwind(panic)));
+    outcome.map_err(|error| Mistake::at(place, error))?;
     Ok((refreshed(Backends::file(path), config)?, None))
 }
 

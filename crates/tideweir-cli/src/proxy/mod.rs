@@ -13,8 +13,9 @@ mod relay;
 mod share;
 mod table;
 mod translate;
+mod window;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -106,7 +107,9 @@ fn listen(running: &mut Running, table: &Table, handover: &mut Handover) -> anyh
         return Err(misuse("there is nowhere to listen: give --listen ADDR, or `listen` in the file"));
     }
     for listener in listeners {
-        println!("listening on {}", running.listen(listener)?);
+        let address = running.listen(listener)?;
+        // After a restart, whoever read the first process's output may have gone.
+        let _ = writeln!(io::stdout(), "listening on {address}");
     }
     table.announce();
     Ok(())

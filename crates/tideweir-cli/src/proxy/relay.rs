@@ -17,8 +17,9 @@ use super::front::{GOODBYE, Proxy, QUIET};
 
 pub async fn run(client: Intercepted, backend: Tunnel, proxy: &Proxy) {
     let Intercepted { stream, input, .. } = client;
+    let client_spoke_last = !input.is_empty();
     let (up, down) = (Pipe::new(input), Pipe::new(ReadBuf::default()));
-    let mut relay = Relay { client: stream, backend, up, down, client_spoke_last: false, moved: false };
+    let mut relay = Relay { client: stream, backend, up, down, client_spoke_last, moved: false };
 
     // Until the client has finished or the proxy is stopping there is no timer, and nothing is polled but the streams.
     let mut closing = pin!(proxy.closing());

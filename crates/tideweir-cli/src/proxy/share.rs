@@ -46,6 +46,8 @@ impl Service for Share {
         if is_oneway {
             return Box::pin(deliver(cx, group, protocol, &call, &options)).await;
         }
+        let reply_size = group.reply_sizes.of(call.name());
+        let _room = if reply_size.is_small() { None } else { Box::pin(reply_size.reserve(cx.connection())).await };
         let outcome = match group.protocols.may_share(protocol) {
             true => group.client.call(&call, &options).await,
             false => Box::pin(try_alone(group, protocol, &call, &options)).await,
@@ -53,6 +55,7 @@ impl Service for Share {
         match outcome {
             Ok(reply) if reply.protocol == protocol => {
                 group.protocols.confirm(protocol);
+                reply_size.observe(reply.body.len());
                 reply.into()
             }
             Ok(reply) => {

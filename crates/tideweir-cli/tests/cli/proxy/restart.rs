@@ -1,6 +1,6 @@
 //! Handing the sockets over, and taking systemd's.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixDatagram;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 use super::Proxy;
 use super::peer::{Backend, Message, PATIENCE, Peer, REPLY};
@@ -120,4 +120,19 @@ fn systemd_gives_the_socket_and_hears_of_each_main_process() {
     late.send(&Message::call("who", 1));
     assert_eq!(late.receive().kind, REPLY);
     std::fs::remove_file(notify_path).unwrap();
+}
+
+#[test]
+fn the_admin_page_shows_the_backends_and_is_handed_over_too() {
+    let backend = Backend::named("a");
+    let mut proxy = Proxy::to(&backend, &["--admin", "127.0.0.1:0"]);
+    proxy.signal(Signal::USR2);
+    let page = proxy.logged("the admin page is at http://");
+    proxy.pid = Pid::from_raw(proxy.logged("handed over to process ").parse().unwrap()).unwrap();
+    proxy.first.wait().unwrap();
+
+    let (mut browser, mut metrics) = (Peer::connect(page.trim_end_matches('/')), String::new());
+    browser.write(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+    browser.0.read_to_string(&mut metrics).unwrap();
+    assert!(metrics.contains(&backend), "{metrics}");
 }

@@ -14,7 +14,9 @@ fn check(name: &str, text: &str) -> Finished {
 
 #[test]
 fn mistakes_are_pointed_at() {
+    file("bad.list", "a:1\nb\n");
     for (text, line, part) in [
+        ("[backends.a]\nfile = 'bad.list'", 2, "bad.list, line 2"),
         ("shared = true\n", 1, "unknown field `shared`"),
         ("\nlisten = 'nowhere'\n", 2, "is not an address"),
         ("share = \n", 1, ""),

@@ -156,3 +156,23 @@ fn a_client_that_does_not_read_stops_the_backend() {
     }
     assert_eq!(deaf.receive().body.len(), large.body.len());
 }
+
+#[test]
+fn one_client_has_few_large_replies_on_their_way() {
+    let (large, asked) = (Message::new(REPLY, "blob", 0, &"x".repeat(8 << 20)), Arc::new(AtomicUsize::new(0)));
+    let count = asked.clone();
+    let backend = Backend::new().serve(move |call| {
+        let is_answered = call.name == "echo" || count.fetch_add(1, SeqCst) == 0;
+        is_answered.then(|| if call.name == "echo" { call.reply() } else { Message { id: call.id, ..large.clone() } })
+    });
+    let proxy = Proxy::to(&backend, &["--share"]);
+    let (mut greedy, mut other) = (proxy.connect(), proxy.connect());
+    greedy.send(&Message::call("blob", 0));
+    greedy.receive();
+    greedy.write(&Message::call("blob", 0).framed().repeat(100));
+    for id in 0..50 {
+        other.send(&Message::call("echo", id));
+        assert_eq!(other.receive().id, id);
+    }
+    assert!(asked.load(SeqCst) <= 5);
+}

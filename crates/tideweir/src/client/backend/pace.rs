@@ -10,6 +10,8 @@ const TOLERATED: Duration = Duration::from_millis(1);
 /// Calls that arrive this close together may always share a write. Otherwise a client that is slow because it
 /// writes once for each call would blame the backend, and stay slow.
 const COALESCED: f64 = 100e-6;
+/// How many times the tolerated wait a batch can lose on a busy machine, through no fault of its calls.
+const HICCUP: u32 = 6;
 /// Deeper batches save little, and leave each side idle while the other works.
 const DEEPEST: f64 = 128.0;
 /// Seconds over which samples fade, and the weight of replies that is kept however old they are.
@@ -83,8 +85,13 @@ impl Samples {
     fn add(&mut self, report: &Report, tolerance: Duration, now: Instant) {
         let age = now - self.updated.replace(now).unwrap_or(now);
         let kept = (-age.as_secs_f64() / MEMORY).exp().max(LEAST_WEIGHT / self.replies).min(1.0);
-        self.replies = self.replies * kept + f64::from(report.replies + report.refusals);
-        self.busy = self.busy * kept + report.busy.as_secs_f64();
+        let replies = report.replies + report.refusals;
+        // Replies that come together after a short time did not wait for each other, but for a scheduler or for us.
+        // Blaming the backend would make the batches smaller, and so both sides slower still.
+        let is_batch = replies > 1 && report.busy < tolerance * HICCUP;
+        let busy = if is_batch { report.busy.min(tolerance / 2) } else { report.busy };
+        self.replies = self.replies * kept + f64::from(replies);
+        self.busy = self.busy * kept + busy.as_secs_f64();
 
         let fitting = tolerance.as_secs_f64() * self.replies / self.busy;
         let coinciding = self.replies / MEMORY * COALESCED;
