@@ -33,7 +33,8 @@ def test_relay(settings: str) -> None:
 def test_translation(server: str, mode: str) -> None:
     options = ["--transport", pairs.ours(server), *MODES[mode]]
     with peers.cpp().serve(f"{server} binary") as backend, proxy("--backend", f"127.0.0.1:{backend}", *options) as port:
-        for client in CLIENTS:
+        # That pair would be relayed as it is, and this server cannot inflate a call of our size.
+        for client in [client for client in CLIENTS if (client, server, mode) != ("zlib binary", "header", "own")]:
             peers.python().call(port, client)
 
 
