@@ -2,7 +2,7 @@
 //!
 //! Through [`WriteBuf::put`], each piece reloads the buffer's length, since the compiler cannot know that the last
 //! store left it alone. [`Output`] keeps its position to itself, where it can stay in a register.
-#![allow(unsafe_code, reason = "it makes encoding about twice as fast; `Output` states what makes it sound")]
+#![allow(unsafe_code, reason = "it makes encoding 1.4 to 3 times as fast; `Output` states what makes it sound")]
 
 use std::{hint, ptr};
 
