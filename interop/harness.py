@@ -44,6 +44,17 @@ def apt(*packages: str) -> None:
     apt_get("install", "--yes", "--no-install-recommends", *packages)
 
 
+def unpack(package: str, program: str) -> Path:
+    """Gives a program from a Debian package without installing it, which would start a service on its usual port."""
+    folder = WORK / package
+    if not (folder / "usr/bin" / program).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        apt_update()
+        run("apt-get", "-qq", "download", package, cwd=folder)
+        run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
+    return folder / "usr/bin" / program
+
+
 @functools.cache
 def apt_update() -> None:
     apt_get("update")

@@ -22,17 +22,10 @@ MARKUP = '<b id="planted">"\\'
 
 @pytest.fixture(scope="module")
 def promtool() -> Path:
-    """Unpacks the package, because installing it would start a service on the demo's usual port."""
-    folder = harness.WORK / "prometheus"
-    program = folder / "usr/bin/promtool"
-    if not program.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        harness.apt_update()
-        # Newer releases of Debian have promtool in a package of its own.
-        package = "promtool" if harness.run("apt-cache", "policy", "promtool").strip() else "prometheus"
-        harness.run("apt-get", "-qq", "download", package, cwd=folder)
-        harness.run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
-    return program
+    # Newer releases of Debian have it in a package of its own.
+    harness.apt_update()
+    is_apart = harness.run("apt-cache", "policy", "^promtool$").strip()
+    return harness.unpack("promtool" if is_apart else "prometheus", "promtool")
 
 
 @pytest.fixture(scope="module")

@@ -16,15 +16,7 @@ Expect = Callable[[str], None]
 
 @pytest.fixture(scope="module")
 def server() -> Path:
-    """Unpacks the package, because installing it would start a service on etcd's usual port."""
-    folder = harness.WORK / "etcd"
-    program = folder / "usr/bin/etcd"
-    if not program.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        harness.apt_update()
-        harness.run("apt-get", "-qq", "download", "etcd-server", cwd=folder)
-        harness.run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
-    return program
+    return harness.unpack("etcd-server", "etcd")
 
 
 def etcd(server: Path, port: int, data: Path) -> contextlib.AbstractContextManager[object]:
