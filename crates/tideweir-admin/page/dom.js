@@ -33,7 +33,11 @@ export class Table {
 
   constructor(title, columns) {
     this.#columns = columns;
-    const head = element("thead", "", element("tr", "", ...columns.map(([name, , style]) => element("th", style, name))));
+    const head = element(
+      "thead",
+      "",
+      element("tr", "", ...columns.map(([name, , style]) => element("th", style, name))),
+    );
     const table = element("div", "scroll", element("table", "", head, this.#body));
     this.node = element("div", "card", element("h3", "", title, this.#note), table);
   }
@@ -41,7 +45,10 @@ export class Table {
   show(items, note = "") {
     this.node.hidden = items.length === 0 && !note;
     const cut = items.length > MOST_ROWS ? `the first ${MOST_ROWS} of ${items.length.toLocaleString("en")}` : "";
-    this.#note.textContent = [cut, note].filter(Boolean).map((part) => ` · ${part}`).join("");
+    this.#note.textContent = [cut, note]
+      .filter(Boolean)
+      .map((part) => ` · ${part}`)
+      .join("");
     const shown = items.slice(0, MOST_ROWS);
     while (this.#body.rows.length > shown.length) this.#body.deleteRow(-1);
     shown.forEach((item, index) => this.#fill(this.#body.rows[index] ?? this.#body.insertRow(), item));

@@ -14,7 +14,11 @@ export class FleetPanel {
   #onlyState = null;
   #summary = element("span", "faint");
   #notice = element("p", "card notice");
-  #search = Object.assign(element("input"), { type: "search", placeholder: "Search names and errors", ariaLabel: "Search" });
+  #search = Object.assign(element("input"), {
+    type: "search",
+    placeholder: "Search names and errors",
+    ariaLabel: "Search",
+  });
   #buttons = STATES.map((state) => element("button", state));
   #map = new FleetMap((target) => {
     this.#search.value = target.name;
@@ -28,9 +32,20 @@ export class FleetPanel {
     ["Reason", (it) => it.reason, "prose"],
     ["Earlier error", lastError, "prose"],
   ]);
-  #trouble = new Chart("Not up", "", count, [["down", "down"], ["unknown", "unknown"]]);
-  #probes = new Chart("Probes a second", "", count, [["passed", "up"], ["failed", "down"], ["inconclusive", "unknown"], ["late", "second"]]);
-  #latency = new Chart("Probe latency", "", duration, [["p99", "second"], ["p50", "accent"]]);
+  #trouble = new Chart("Not up", "", count, [
+    ["down", "down"],
+    ["unknown", "unknown"],
+  ]);
+  #probes = new Chart("Probes a second", "", count, [
+    ["passed", "up"],
+    ["failed", "down"],
+    ["inconclusive", "unknown"],
+    ["late", "second"],
+  ]);
+  #latency = new Chart("Probe latency", "", duration, [
+    ["p99", "second"],
+    ["p50", "accent"],
+  ]);
 
   constructor() {
     this.#search.addEventListener("input", () => this.#filter());
@@ -68,10 +83,14 @@ export class FleetPanel {
     this.#notice.textContent = [
       monitor.discovery_error && `The list may be stale: ${monitor.discovery_error}.`,
       monitor.descriptors_needed && `The limit on open files should be ${whole(monitor.descriptors_needed)} or more.`,
-    ].filter(Boolean).join(" ");
+    ]
+      .filter(Boolean)
+      .join(" ");
     STATES.forEach((state, index) => (this.#buttons[index].textContent = `${whole(monitor[state])} ${state}`));
 
-    const rates = ["passed", "failed", "inconclusive", "late"].map((key) => rate(monitor.probes[key], before.probes[key], seconds));
+    const rates = ["passed", "failed", "inconclusive", "late"].map((key) =>
+      rate(monitor.probes[key], before.probes[key], seconds),
+    );
     const recent = gained(monitor.probes.latency, before.probes.latency);
     this.#trouble.add(time, [monitor.down, monitor.unknown], { headline: monitor.down + monitor.unknown });
     this.#probes.add(time, rates, { headline: rates[0] === null ? null : rates[0] + rates[1] + rates[2] });

@@ -20,7 +20,9 @@ function show(state) {
     ["numbers", NumbersPanel, state],
   ];
   const earlier = panels;
-  panels = new Map(parts.map(([key, Panel, data]) => [key, { panel: earlier.get(key)?.panel ?? new Panel(data), data }]));
+  panels = new Map(
+    parts.map(([key, Panel, data]) => [key, { panel: earlier.get(key)?.panel ?? new Panel(data), data }]),
+  );
   const nodes = [...panels.values()].map(({ panel }) => panel.node);
   if (nodes.length !== main.children.length || nodes.some((node, index) => node !== main.children[index])) {
     main.replaceChildren(...nodes);
@@ -40,7 +42,9 @@ function showHealth(text, tone) {
 
 async function fetchState() {
   try {
-    const response = await fetch(`state.json?map=${last?.monitor?.map.edition ?? ""}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const response = await fetch(`state.json?map=${last?.monitor?.map.edition ?? ""}`, {
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
     return await response.json();
   } catch {
     return null;

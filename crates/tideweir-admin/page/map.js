@@ -37,7 +37,11 @@ export class FleetMap {
 
     const { context } = surface(this.#canvas);
     const side = cell - Math.ceil(cell / 10);
-    for (const [state, tone] of [["up", "calm"], ["unknown", "unknown"], ["down", "down"]]) {
+    for (const [state, tone] of [
+      ["up", "calm"],
+      ["unknown", "unknown"],
+      ["down", "down"],
+    ]) {
       context.fillStyle = color(tone);
       targets.forEach((target, index) => {
         if (target.state !== state) return;

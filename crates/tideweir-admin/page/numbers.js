@@ -14,11 +14,24 @@ const scaled = (units) => (value) => {
   return `${digits.format(value / size)} ${unit}`;
 };
 
-export const bytes = scaled([[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"]]);
-export const duration = scaled([[1e-6, "µs"], [1e-3, "ms"], [1, "s"]]);
+export const bytes = scaled([
+  [1, "B"],
+  [2 ** 10, "KiB"],
+  [2 ** 20, "MiB"],
+  [2 ** 30, "GiB"],
+]);
+export const duration = scaled([
+  [1e-6, "µs"],
+  [1e-3, "ms"],
+  [1, "s"],
+]);
 
 export function age(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= 2 * least) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([least]) => seconds >= 2 * least) ?? [1, "s"];
   return `${Math.floor(seconds / size)} ${unit}`;
 }
 

@@ -8,8 +8,15 @@ const TONES = ["accent", "second", "third", "unknown", "down", "up"];
 
 export class ServerPanel {
   #summary = element("span", "faint");
-  #calls = new Chart("Calls a second", "", count, [["ran", "accent"], ["failed", "unknown"], ["refused", "down"]]);
-  #latency = new Chart("Latency", "", duration, [["p99", "second"], ["p50", "accent"]]);
+  #calls = new Chart("Calls a second", "", count, [
+    ["ran", "accent"],
+    ["failed", "unknown"],
+    ["refused", "down"],
+  ]);
+  #latency = new Chart("Latency", "", duration, [
+    ["p99", "second"],
+    ["p50", "accent"],
+  ]);
   #inFlight = new Chart("Calls in flight", "", count, [["admitted", "accent"]]);
   #unsent = new Chart("Unsent bytes", "fullest connection", bytes, [["unsent", "accent"]]);
   #memory = new Chart("Memory", "held by messages", bytes, [["held", "accent"]]);
@@ -34,7 +41,10 @@ export class ServerPanel {
   ]);
 
   constructor(server) {
-    const causes = Object.keys(server.pauses).map((cause, index) => [cause.replace("_", " "), TONES[index % TONES.length]]);
+    const causes = Object.keys(server.pauses).map((cause, index) => [
+      cause.replace("_", " "),
+      TONES[index % TONES.length],
+    ]);
     this.#pauses = new Chart("Pauses a second", "by cause", count, causes);
     const charts = [this.#calls, this.#latency, this.#pauses, this.#inFlight, this.#unsent, this.#memory];
     this.node = element(
@@ -57,7 +67,9 @@ export class ServerPanel {
 
     const methods = paired(server.methods, before.methods).map(([method, old]) => ({
       ...method,
-      rates: Object.fromEntries(["calls", "errors", "refused"].map((key) => [key, rate(method[key], old[key], seconds)])),
+      rates: Object.fromEntries(
+        ["calls", "errors", "refused"].map((key) => [key, rate(method[key], old[key], seconds)]),
+      ),
       recent: gained(method.latency, old.latency),
     }));
     const total = (key) => (seconds > 0 ? sum(methods, (method) => method.rates[key]) : null);
@@ -81,7 +93,10 @@ export class ClientPanel {
   #notice = element("p", "card notice");
   #backends = new Table("Backends", [
     ["Backend", (it) => it.name, "name"],
-    ["State", (it) => (it.ejected ? pill("ejected", "down") : it.unreachable ? pill("unreachable", "down") : pill("up", "up"))],
+    [
+      "State",
+      (it) => (it.ejected ? pill("ejected", "down") : it.unreachable ? pill("unreachable", "down") : pill("up", "up")),
+    ],
     ["Calls/s", (it) => count(it.rate)],
     ["Latency", (it) => duration(it.latency)],
     ["Connections", (it) => whole(it.connections)],
@@ -106,7 +121,10 @@ export class ClientPanel {
       ...backend,
       rate: rate(backend.calls, old.calls, seconds),
     }));
-    this.#backends.show(backends.sort((a, b) => isBad(b) - isBad(a)), backends.length === 0 ? "none yet" : "");
+    this.#backends.show(
+      backends.sort((a, b) => isBad(b) - isBad(a)),
+      backends.length === 0 ? "none yet" : "",
+    );
   }
 }
 
@@ -124,7 +142,12 @@ export class NumbersPanel {
   }
 }
 
-const watermarks = ({ high, low }) => ({ marks: [["pause at", high], ["resume at", low]] });
+const watermarks = ({ high, low }) => ({
+  marks: [
+    ["pause at", high],
+    ["resume at", low],
+  ],
+});
 
 function filled(value, max) {
   const meter = Object.assign(element("meter"), { max, value, low: max * 0.75, high: max * 0.95, optimum: 0 });
