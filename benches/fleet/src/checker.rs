@@ -1,6 +1,8 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
@@ -14,6 +16,8 @@ const ALIVE: &str = "0800000000000200";
 pub enum Checker {
     /// `tideweir monitor` on its defaults.
     Tideweir,
+    /// The same with an admin page, whose metrics are fetched every second.
+    TideweirScraped,
     /// HAProxy making the same call.
     HaproxyStatus,
     /// HAProxy's default check, which only connects.
@@ -25,15 +29,22 @@ impl Checker {
         let folder = env::temp_dir().join(format!("tideweir-fleet-{}", std::process::id()));
         fs::create_dir(&folder)?;
         let (input, log) = (folder.join("input"), File::create(folder.join("log"))?);
-        let mut command = Command::new(if self == Self::Tideweir { tideweir } else { "haproxy".as_ref() });
-        if self == Self::Tideweir {
+        let mut command = Command::new(if self.is_ours() { tideweir } else { "haproxy".as_ref() });
+        if self.is_ours() {
             fs::write(&input, targets.iter().map(|target| format!("{target}\n")).collect::<String>())?;
             command.args(["monitor", "--log", "warn", "--targets"]).arg(&input).stdout(log);
+            if self == Self::TideweirScraped {
+                command.arg(format!("--admin=unix:{}", folder.join("socket").display()));
+            }
         } else {
             fs::write(&input, self.haproxy_config(targets, &folder))?;
             command.args(["-db", "-f"]).arg(&input).stderr(log);
         }
         Ok(Process { checker: self, child: command.spawn()?, targets: targets.len(), folder })
+    }
+
+    fn is_ours(self) -> bool {
+        matches!(self, Self::Tideweir | Self::TideweirScraped)
     }
 
     fn haproxy_config(self, targets: &[SocketAddr], folder: &Path) -> String {
@@ -63,6 +74,16 @@ pub struct Process {
 }
 
 impl Process {
+    /// Fetches the metrics, if it serves any.
+    pub fn scrape(&self) -> io::Result<()> {
+        if self.checker == Checker::TideweirScraped {
+            let mut page = UnixStream::connect(self.folder.join("socket"))?;
+            page.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+            assert!(io::read_to_string(page)?.lines().count() > self.targets, "there is a line for each target");
+        }
+        Ok(())
+    }
+
     /// User and system time, over all its threads.
     pub fn cpu_time(&self) -> io::Result<Duration> {
         let mut nanos = 0;
@@ -81,7 +102,7 @@ impl Process {
     /// How many targets its log does not show to be up.
     pub fn not_up(&self) -> io::Result<usize> {
         let log = fs::read_to_string(self.folder.join("log"))?;
-        if self.checker != Checker::Tideweir {
+        if !self.checker.is_ours() {
             return Ok(log.matches(" is DOWN").count() - log.matches(" is UP").count());
         }
         let changes = log.lines().map(|line| line.split_whitespace().skip(1));

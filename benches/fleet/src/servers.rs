@@ -24,6 +24,8 @@ pub struct Shape {
     pub hung_percent: usize,
     /// Each server takes its own time to answer, from 0 to 200 ms.
     pub is_uneven: bool,
+    /// When every server closes its connection, all at once.
+    pub hangs_up_after: Duration,
 }
 
 impl Shape {
@@ -76,14 +78,18 @@ impl Fleet {
 struct Client {
     stream: TcpStream,
     server: usize,
-    has_called: bool,
 }
 
-/// A probe is a call, or a connection that ends without one.
 fn serve(shape: Shape, listener: TcpListener, mut poll: Poll) -> io::Result<Arrivals> {
     let (mut arrivals, mut events) = (vec![Vec::new(); shape.size], Events::with_capacity(1024));
     let (mut clients, mut replies, mut last_token) = (HashMap::new(), BinaryHeap::new(), STOP);
+    let mut hang_up = Instant::now().checked_add(shape.hangs_up_after);
     loop {
+        if hang_up.take_if(|time| *time <= Instant::now()).is_some() {
+            // Closing takes a while, during which the fleet must go on accepting and answering.
+            let closing = std::mem::take(&mut clients);
+            thread::spawn(move || drop(closing));
+        }
         let next_reply = replies.peek().map(|Reverse((due, ..)): &Reverse<(Instant, _, _)>| *due - Instant::now());
         poll.poll(&mut events, next_reply)?;
         for token in events.iter().map(|event| event.token()) {
@@ -96,19 +102,18 @@ fn serve(shape: Shape, listener: TcpListener, mut poll: Poll) -> io::Result<Arri
                     if server < shape.size {
                         last_token.0 += 1;
                         poll.registry().register(&mut stream, last_token, Interest::READABLE)?;
-                        clients.insert(last_token, Client { stream, server, has_called: false });
+                        clients.insert(last_token, Client { stream, server });
                     }
                 }
             } else if let Some(client) = clients.get_mut(&token) {
                 let (mut call, now) = ([0; 64], Instant::now());
                 let has_call = client.stream.read(&mut call).is_ok_and(|len| len > HEAD);
-                if has_call || !client.has_called {
-                    arrivals[client.server].push(now);
-                }
-                client.has_called = true;
                 if !has_call {
                     clients.remove(&token);
-                } else if !shape.is_hung(client.server) {
+                    continue;
+                }
+                arrivals[client.server].push(now);
+                if !shape.is_hung(client.server) {
                     replies.push(Reverse((now + shape.delay(client.server), token, alive(&call))));
                 }
             }
