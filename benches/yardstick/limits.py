@@ -34,7 +34,7 @@ def polite_beside(flood: str, call: str) -> Callable[[Server], Figures]:
     def run(server: Server) -> Figures:
         flooding = server.start_load(f"{flood} --secs 3.5")
         time.sleep(1)
-        polite = server.load(f"--call {call} --conns 1 --rate 50 --secs 2")["calls"][0]
+        polite = server.load(f"--call {call} --conns 1 --rate 200 --secs 2")["calls"][0]
         flooding.communicate(timeout=60)
         return {"served": polite["served"], "p50 ms": polite["p50_us"] / 1e3, "p99 ms": polite["p99_us"] / 1e3}
 

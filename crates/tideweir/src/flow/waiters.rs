@@ -26,6 +26,13 @@ struct Line {
 #[derive(Default)]
 pub(crate) struct Ticket(Option<NonZeroU64>);
 
+impl Ticket {
+    /// Whether its holder has had to wait.
+    pub(crate) fn is_issued(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
 impl Waiters {
     pub(crate) fn join(&self, ticket: &mut Ticket, waker: &Waker) {
         let mut line = self.line.lock();
@@ -37,23 +44,28 @@ impl Waiters {
         self.occupied.store(true, SeqCst);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn leave(&self, ticket: &mut Ticket) {
         if let Some(number) = ticket.0.take() {
-            let mut line = self.line.lock();
-            line.wakers.remove(&number);
-            self.occupied.store(!line.wakers.is_empty(), SeqCst);
+            self.shorten(|wakers| drop(wakers.remove(&number)));
         }
     }
 
     /// Wakes the first `count` in line.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake(&self, count: usize) {
         if !self.is_empty() {
-            let mut line = self.line.lock();
-            std::iter::from_fn(|| line.wakers.pop_first()).take(count).for_each(|(_, waker)| waker.wake());
-            self.occupied.store(!line.wakers.is_empty(), SeqCst);
+            self.shorten(|wakers| {
+                std::iter::from_fn(|| wakers.pop_first()).take(count).for_each(|(_, waker)| waker.wake())
+            });
         }
+    }
+
+    #[inline(never)]
+    fn shorten(&self, remove: impl FnOnce(&mut BTreeMap<NonZeroU64, Waker>)) {
+        let mut line = self.line.lock();
+        remove(&mut line.wakers);
+        self.occupied.store(!line.wakers.is_empty(), SeqCst);
     }
 
     #[inline]

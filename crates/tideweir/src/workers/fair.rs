@@ -38,9 +38,10 @@ impl<T> FairQueue<T> {
         turns.min(self.len)
     }
 
-    pub(super) fn push(&mut self, flow: u64, item: T) {
+    /// A flow that `is_behind` has a backlog elsewhere, and does not count as fresh even with nothing queued here.
+    pub(super) fn push(&mut self, flow: u64, item: T, is_behind: bool) {
         let queue = self.flows.entry(flow).or_insert_with(|| {
-            self.fresh.push_back(flow);
+            if is_behind { &mut self.backlogged } else { &mut self.fresh }.push_back(flow);
             self.spare.pop().unwrap_or_default()
         });
         queue.push_back(item);

@@ -65,11 +65,15 @@ struct State {
 }
 
 /// Room for one job in a pool's queue.
-pub(crate) struct Vacancy<'a>(MutexGuard<'a, State>, Terms);
+pub(crate) struct Vacancy<'a> {
+    state: MutexGuard<'a, State>,
+    terms: Terms,
+    is_behind: bool,
+}
 
 impl Vacancy<'_> {
     pub(crate) fn fill(mut self, job: Box<dyn Job>) {
-        self.0.queue.push(self.1.flow, (job, self.1));
+        self.state.queue.push(self.terms.flow, (job, self.terms), self.is_behind);
     }
 }
 
@@ -123,13 +127,15 @@ impl Workers {
                 return Err(NoRoom::Hopeless);
             }
         }
-        // No flow may hold more than is left free, which always leaves room for one that holds nothing.
-        if queued >= self.capacity.saturating_sub(state.queue.len()) {
+        // No flow may hold more than is left free, and the last eighth is for flows that are not falling behind.
+        let is_behind = queued > 0 || ticket.is_issued();
+        let usable = self.capacity - if is_behind { self.capacity / 8 } else { 0 };
+        if queued >= usable.saturating_sub(state.queue.len()) {
             self.room.join(ticket, waker);
             return Err(NoRoom::Full);
         }
         self.room.leave(ticket);
-        Ok(Vacancy(state, terms))
+        Ok(Vacancy { state, terms, is_behind })
     }
 
     pub(crate) fn stop_waiting(&self, ticket: &mut Ticket) {
