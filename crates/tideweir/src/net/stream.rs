@@ -62,6 +62,12 @@ impl Stream {
         if let Kind::Tls(stream) = &self.0 { stream.peer_identity() } else { None }
     }
 
+    /// Whether a write needs a flush to reach the peer.
+    #[inline]
+    pub(crate) fn buffers_writes(&self) -> bool {
+        !matches!(self.0, Kind::Tcp(_) | Kind::Unix(_))
+    }
+
     /// How many bytes wait in the kernel to be read, if that can be known.
     pub(crate) fn unread(&self) -> Option<u64> {
         #[cfg(feature = "tls")]

@@ -15,11 +15,8 @@ const THAW_AFTER: Duration = Duration::from_secs(1);
 
 impl<S: Host> Turn<'_, '_, S> {
     /// Takes results from the pools and polls the calls that were woken. Says whether any went on.
+    #[inline(never)]
     pub(super) fn advance(&mut self) -> bool {
-        self.frozen = false;
-        if self.work.calls.len() == 0 {
-            return false;
-        }
         let mut advanced = false;
         loop {
             self.work.calls.collect();

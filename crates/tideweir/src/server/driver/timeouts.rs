@@ -64,9 +64,22 @@ impl Alarm {
 
 impl<S: Host> Turn<'_, '_, S> {
     /// Runs after the turn's I/O, so that our own lateness is never taken for the peer's.
-    pub(super) fn watch_clocks(&mut self, mut timer: Pin<&mut Sleep>) {
-        let mut alarm = Alarm { now: self.now, next: None };
-        let rang = timer.deadline() <= self.now;
+    #[inline(always)]
+    pub(super) fn watch_clocks(&mut self, timer: Pin<&mut Sleep>) {
+        let (work, rang) = (&mut *self.work, timer.deadline() <= self.now);
+        let was_stalled = work.stalled_read.is_some() || work.stalled_write.is_some();
+        let is_plain = work.stop_at.is_none() && work.pause.is_none() && self.connection.outbox().is_none();
+        if self.read > 0 && work.is_idle() && is_plain && !was_stalled && !rang {
+            // The timer is never set past the idle timeout, so it needs no change.
+            (*self.idle_since, work.shed_at, work.frozen_since) = (Some(self.now), None, None);
+        } else {
+            self.watch_all(timer, rang);
+        }
+    }
+
+    #[inline(never)]
+    fn watch_all(&mut self, mut timer: Pin<&mut Sleep>, rang: bool) {
+        let mut alarm = Alarm { now: self.now, next: Some(self.now + self.server.settings.idle_timeout) };
         self.watch_stalls(&mut alarm);
         self.watch_idleness(&mut alarm);
         if self.work.waiting.is_some() || self.work.calls.len() > 0 || self.work.pause.is_some() {

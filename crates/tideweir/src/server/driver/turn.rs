@@ -112,7 +112,8 @@ impl<S: Host> Turn<'_, '_, S> {
         let outbox = self.connection.outbox();
         outbox.inspect(|outbox| outbox.attend());
         let pause = loop {
-            let advanced = self.advance();
+            self.frozen = false;
+            let advanced = self.work.calls.len() > 0 && self.advance();
             let pause = self.take_in();
             self.forward_outbox();
             self.notify_pool();
@@ -164,7 +165,7 @@ impl<S: Host> Turn<'_, '_, S> {
             match outcome {
                 Poll::Ready(Ok(written)) => {
                     self.written += written;
-                    self.work.unflushed = written > 0;
+                    self.work.unflushed = written > 0 && self.stream.buffers_writes();
                     if !ready.is_empty() && self.step() {
                         break;
                     }
@@ -238,11 +239,13 @@ impl<S: Host> Turn<'_, '_, S> {
     }
 
     /// Closes the socket now, whatever calls still run.
+    #[cold]
     fn hang_up(&mut self) {
         *self.stream = Stream::other(tokio::io::empty());
     }
 
     /// Gives up on the peer. Only its oneway calls still matter.
+    #[cold]
     pub(super) fn lose_peer(&mut self) {
         self.work.replies.abandon();
         (self.work.unflushed, self.work.lost) = (false, true);

@@ -64,7 +64,8 @@ pub(super) struct Work<S: Host> {
 impl<S: Host> Work<S> {
     pub(super) fn take() -> Box<Self> {
         let spare = SPARE.with_borrow_mut(|spare| {
-            let (work, slots) = spare.works.remove(spare.works.iter().rposition(|(work, _)| work.is::<Self>())?)?;
+            let (work, slots) =
+                spare.works.swap_remove_back(spare.works.iter().rposition(|(work, _)| work.is::<Self>())?)?;
             spare.slots -= slots;
             work.downcast().ok()
         });
