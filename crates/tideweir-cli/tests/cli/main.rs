@@ -3,6 +3,7 @@
 mod bench;
 mod call;
 mod command;
+mod demo;
 mod idl;
 mod monitor;
 mod proxy;
