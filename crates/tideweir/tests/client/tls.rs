@@ -1,10 +1,10 @@
-//! TLS between the engine's client and server, with certificates that `openssl` makes.
+//! TLS between the engine's client and server.
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
+use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair, SanType};
 use tideweir::client::{Error, Options};
 use tideweir::net::Stream;
 use tideweir::net::tls::{ClientTls, ClientTlsBuilder, PeerIdentity, Pem, ServerTls, ServerTlsBuilder};
@@ -18,20 +18,25 @@ use crate::served::attached;
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = scratch("certificates");
     fs::create_dir_all(&folder).unwrap();
-    let leaf = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
-    for (name, rest) in [
-        ("ca", String::new()),
-        ("selfsigned", "-addext subjectAltName=DNS:localhost".to_owned()),
-        ("server", format!("{leaf} -addext subjectAltName=DNS:localhost")),
-        ("billing", format!("{leaf} -addext subjectAltName=DNS:billing.internal,URI:spiffe://shop/billing")),
-    ] {
-        let arguments = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O=shop/CN={name} \
-             -keyout {name}.key -out {name}.pem {rest}"
-        );
-        let made = Command::new("openssl").args(arguments.split_whitespace()).current_dir(&folder).output();
-        assert!(made.as_ref().is_ok_and(|made| made.status.success()), "these tests need OpenSSL 3: {made:?}");
-    }
+    let issue = |name: &str, is_authority: bool, alternatives: &[SanType], issuer: Option<&Issuer<'_, KeyPair>>| {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationName, "shop");
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.subject_alt_names = alternatives.to_vec();
+        params.is_ca = if is_authority { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::ExplicitNoCa };
+        let certificate = issuer.map_or_else(|| params.self_signed(&key), |issuer| params.signed_by(&key, issuer));
+        fs::write(folder.join(format!("{name}.pem")), certificate.unwrap().pem()).unwrap();
+        fs::write(folder.join(format!("{name}.key")), key.serialize_pem()).unwrap();
+        Issuer::new(params, key)
+    };
+    let dns = |name: &str| SanType::DnsName(name.try_into().unwrap());
+    let uri = SanType::URI("spiffe://shop/billing".try_into().unwrap());
+    let authority = issue("ca", true, &[], None);
+    // `openssl req -x509` marks a self-signed certificate as an authority.
+    issue("selfsigned", true, &[dns("localhost")], None);
+    issue("server", false, &[dns("localhost")], Some(&authority));
+    issue("billing", false, &[dns("billing.internal"), uri], Some(&authority));
     folder
 });
 
