@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use bytes::Bytes;
 use http::{Response, StatusCode, Version};
 
-use crate::message::{Extent, Fields, HeadSearch, MAX_FIELDS, Shared, Violation, head_error};
+use crate::message::{Extent, Fields, HeadSearch, MAX_FIELDS, Violation, head_error, header_map};
 
 pub(super) struct Head {
     pub(super) response: Response<Bytes>,
@@ -38,7 +38,7 @@ pub(super) fn parse(bytes: &[u8], answers_head: bool) -> Result<Option<Head>, Vi
 
     let mut response = Response::new(Bytes::new());
     (*response.status_mut(), *response.version_mut()) = (status, version);
-    Shared::new(&bytes[..len]).add_fields(parsed.headers, response.headers_mut())?;
+    *response.headers_mut() = header_map(parsed.headers)?;
     let closes = fields.closes(version) || matches!(extent, Extent::UntilClose);
     Ok(Some(Head { response, len, extent, closes }))
 }

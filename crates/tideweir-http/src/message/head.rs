@@ -1,6 +1,7 @@
-use bytes::Bytes;
+use std::cell::Cell;
+use std::mem;
+
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use tideweir::buffer;
 
 use super::Violation;
 
@@ -38,36 +39,27 @@ impl HeadSearch {
     }
 }
 
-/// A parsed head and one copy of it, which all of its values share.
-pub(crate) struct Shared<'a> {
-    head: &'a [u8],
-    copy: Bytes,
+thread_local! {
+    /// A map that a message on this thread has finished with, which saves the next one two allocations.
+    static SPARE: Cell<Option<HeaderMap>> = const { Cell::new(None) };
 }
 
-impl<'a> Shared<'a> {
-    #[inline]
-    pub(crate) fn new(head: &'a [u8]) -> Self {
-        Self { head, copy: buffer::copy(head) }
+#[inline]
+pub(crate) fn header_map(fields: &[httparse::Header<'_>]) -> Result<HeaderMap, Violation> {
+    let mut map = SPARE.take().unwrap_or_default();
+    map.reserve(fields.len());
+    for field in fields {
+        let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(|_| BAD_NAME)?;
+        map.append(name, HeaderValue::from_bytes(field.value).map_err(|_| BAD_VALUE)?);
     }
+    Ok(map)
+}
 
-    /// The copy of `part`, which lies within the head.
-    #[inline]
-    pub(crate) fn own(&self, part: &[u8]) -> Bytes {
-        if part.is_empty() {
-            return Bytes::new();
-        }
-        let start = part.as_ptr().addr() - self.head.as_ptr().addr();
-        self.copy.slice(start..start + part.len())
-    }
-
-    #[inline]
-    pub(crate) fn add_fields(&self, fields: &[httparse::Header<'_>], map: &mut HeaderMap) -> Result<(), Violation> {
-        map.reserve(fields.len());
-        for field in fields {
-            let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(|_| BAD_NAME)?;
-            map.append(name, HeaderValue::from_maybe_shared(self.own(field.value)).map_err(|_| BAD_VALUE)?);
-        }
-        Ok(())
+#[inline]
+pub(crate) fn recycle(map: &mut HeaderMap) {
+    if (1..=32).contains(&map.capacity()) {
+        map.clear();
+        SPARE.set(Some(mem::take(map)));
     }
 }
 

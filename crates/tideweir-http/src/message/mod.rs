@@ -12,7 +12,7 @@ use tideweir::buffer::ReadBuf;
 
 pub(crate) use chunked::{Chunks, Piece, write_chunk};
 pub(crate) use fields::{Fields, has_token, is_framing, write_field, write_length};
-pub(crate) use head::{HeadSearch, MAX_FIELDS, MAX_HEAD, Shared, head_error};
+pub(crate) use head::{HeadSearch, MAX_FIELDS, MAX_HEAD, head_error, header_map, recycle};
 
 /// Why a message is refused, and the status that tells a client so.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

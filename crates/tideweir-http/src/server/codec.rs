@@ -10,7 +10,7 @@ use super::response::asks_to_close;
 use super::stream::{self, Progress};
 use super::{Body, Tag};
 use crate::NOT_RUN;
-use crate::message::Violation;
+use crate::message::{Violation, recycle};
 
 /// About what a `HeaderMap` takes for each field that it has room for.
 const FIELD_MEMORY: usize = 112;
@@ -45,7 +45,8 @@ impl ServerCodec {
 }
 
 impl codec::ServerCodec for ServerCodec {
-    type Request = Request<Bytes>;
+    /// Boxed, since a request is 256 bytes and is moved a dozen times on its way to a handler.
+    type Request = Box<Request<Bytes>>;
     type Response = Response<Body>;
     type Tag = Tag;
 
@@ -66,17 +67,20 @@ impl codec::ServerCodec for ServerCodec {
     }
 
     #[inline]
-    async fn serve<S: Service<Codec = Self>>(service: &S, cx: &Context, request: Request<Bytes>) -> Response<Body> {
+    async fn serve<S: Service<Codec = Self>>(service: &S, cx: &Context, request: Self::Request) -> Response<Body> {
         let (version, is_head) = (request.version(), request.method() == Method::HEAD);
-        let mut response = service.call(cx, request).await;
-        if matches!(response.body().0, Kind::Stream(_)) {
-            Box::pin(stream::send(cx, &mut response, version, is_head)).await;
-        }
-        response
+        let sending = {
+            let response = service.call(cx, request).await;
+            if !matches!(response.body().0, Kind::Stream(_)) {
+                return response;
+            }
+            Box::pin(stream::send(cx, response, version, is_head))
+        };
+        sending.await
     }
 
     #[inline]
-    fn encode(&mut self, tag: Tag, response: Response<Body>, out: &mut WriteBuf) {
+    fn encode(&mut self, tag: Tag, mut response: Response<Body>, out: &mut WriteBuf) {
         match (tag.progress, &response.body().0) {
             (Progress::NotBegun, Kind::Whole(body)) if !response.status().is_informational() => {
                 let body_follows = tag.write_head(response.status(), response.headers(), body.len(), out);
@@ -92,6 +96,7 @@ impl codec::ServerCodec for ServerCodec {
             (Progress::Chunked, Kind::Sent { is_complete: true }) => out.put(b"0\r\n\r\n"),
             _ => {}
         }
+        recycle(response.headers_mut());
     }
 
     fn encode_failure(&mut self, tag: Tag, failure: Failure, out: &mut WriteBuf) -> Result<(), ProtocolError> {

@@ -31,7 +31,22 @@ pub fn service<F>(handler: F) -> impl Service<Codec = ServerCodec>
 where
     F: AsyncFn(&Context, Request<Bytes>) -> Response<Body> + for<'a> Handler<'a, Request<Bytes>, Response<Body>>,
 {
-    tideweir::service(ServerCodec::new as fn(&Connection) -> _, handler)
+    Unboxing(handler)
+}
+
+struct Unboxing<F>(F);
+
+impl<F: for<'a> Handler<'a, Request<Bytes>, Response<Body>>> Service for Unboxing<F> {
+    type Codec = ServerCodec;
+
+    fn codec(&self, connection: &Connection) -> ServerCodec {
+        ServerCodec::new(connection)
+    }
+
+    #[inline]
+    fn call(&self, cx: &Context, request: Box<Request<Bytes>>) -> impl Future<Output = Response<Body>> + Send {
+        self.0.clone().handle(cx, *request)
+    }
 }
 
 /// A `200 OK` with plain text.

@@ -8,7 +8,7 @@ use http::{HeaderValue, Method, Request, StatusCode, Uri, Version};
 use tideweir::buffer::{ReadBuf, WriteBuf};
 
 use super::Tag;
-use crate::message::{Extent, Fields, HeadSearch, MAX_FIELDS, Shared, Violation, head_error};
+use crate::message::{Extent, Fields, HeadSearch, MAX_FIELDS, Violation, head_error, header_map};
 
 /// Cuts requests out of a connection's bytes.
 #[derive(Debug)]
@@ -19,8 +19,10 @@ pub(super) struct Requests {
     awaited: Option<(usize, Extent)>,
 }
 
+type Tagged = (Box<Request<Bytes>>, Tag);
+
 struct Head {
-    request: Request<Bytes>,
+    request: Box<Request<Bytes>>,
     tag: Tag,
     len: usize,
     extent: Extent,
@@ -34,11 +36,7 @@ impl Requests {
 
     /// After an error, `input` still begins with the request at fault.
     #[inline]
-    pub(super) fn next(
-        &mut self,
-        input: &mut ReadBuf,
-        out: &mut WriteBuf,
-    ) -> Result<Option<(Request<Bytes>, Tag)>, Violation> {
+    pub(super) fn next(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Result<Option<Tagged>, Violation> {
         if let Some((start, extent)) = &mut self.awaited
             && !extent.has_arrived(input, *start, self.limit)?
         {
@@ -81,13 +79,13 @@ fn parse(bytes: &[u8]) -> Result<Option<Head>, Violation> {
     let extent = fields.extent(version)?.unwrap_or(Extent::Length(0));
     check(&fields, version)?;
 
-    let (shared, mut request) = (Shared::new(&bytes[..len]), Request::new(Bytes::new()));
+    let mut request = Box::<Request<Bytes>>::default();
     *request.version_mut() = version;
     *request.method_mut() = method(parsed.method.unwrap_or_default())?;
-    shared.add_fields(parsed.headers, request.headers_mut())?;
+    *request.headers_mut() = header_map(parsed.headers)?;
     // A new request's target is already `/`.
     if let Some(target) = parsed.path.filter(|target| *target != "/") {
-        *request.uri_mut() = Uri::from_maybe_shared(shared.own(target.as_bytes())).map_err(|_| BAD_TARGET)?;
+        *request.uri_mut() = Uri::try_from(target).map_err(|_| BAD_TARGET)?;
         if !target.starts_with('/') {
             settle_unusual_target(&mut request)?;
         }
@@ -130,6 +128,7 @@ fn is_host(text: &[u8]) -> bool {
 #[inline]
 fn method(name: &str) -> Result<Method, Violation> {
     match name {
+        "GET" => Ok(Method::GET),
         // A success would turn the connection into a tunnel.
         "CONNECT" => Err(Violation::new(StatusCode::NOT_IMPLEMENTED, "CONNECT is not supported")),
         _ => Method::from_bytes(name.as_bytes()).map_err(|_| Violation::bad("the method is malformed")),

@@ -1,8 +1,8 @@
 //! From responses to bytes.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::io::Write;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE};
 use http::{HeaderMap, StatusCode, Version};
@@ -119,7 +119,7 @@ pub(super) fn write_opening(status: StatusCode, headers: &HeaderMap, out: &mut W
         }
     }
     if !is_dated {
-        out.put(&date_line());
+        write_date(out);
     }
     closes
 }
@@ -142,16 +142,20 @@ const DATE_LINE: usize = "date: Sun, 06 Nov 1994 08:49:37 GMT\r\n".len();
 
 /// Each thread formats the date once a second.
 #[inline]
-fn date_line() -> [u8; DATE_LINE] {
+fn write_date(out: &mut WriteBuf) {
     thread_local! {
-        static LATEST: Cell<(u64, [u8; DATE_LINE])> = const { Cell::new((u64::MAX, [0; DATE_LINE])) };
+        static LATEST: RefCell<(u64, [u8; DATE_LINE])> = const { RefCell::new((u64::MAX, [0; DATE_LINE])) };
     }
-    let now = SystemTime::now().max(UNIX_EPOCH);
-    let second = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-    let (made_at, mut line) = LATEST.get();
-    if made_at != second {
-        let _ = write!(&mut line[..], "date: {}\r\n", httpdate::HttpDate::from(now));
-        LATEST.set((second, line));
-    }
-    line
+    // The coarse clock costs a tenth of the fine one.
+    let second = cfg_select! {
+        target_os = "linux" => rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse).tv_sec.max(0) as u64,
+        _ => UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+    };
+    LATEST.with_borrow_mut(|(made_at, line)| {
+        if std::mem::replace(made_at, second) != second {
+            let date = httpdate::HttpDate::from(UNIX_EPOCH + Duration::from_secs(second));
+            let _ = write!(&mut line[..], "date: {date}\r\n");
+        }
+        out.put(line);
+    });
 }

@@ -29,14 +29,19 @@ pub(super) enum Progress {
     Replaced,
 }
 
-/// Sends a response whose body is a stream, and leaves in its place a note of how that went.
-pub(super) async fn send(cx: &Context, response: &mut Response<Body>, version: Version, is_head: bool) {
-    let Kind::Stream(pieces) = std::mem::take(response.body_mut()).0 else { return };
+/// Sends a response whose body is a stream, and returns it with a note of how that went in the body's place.
+pub(super) async fn send(
+    cx: &Context,
+    mut response: Response<Body>,
+    version: Version,
+    is_head: bool,
+) -> Response<Body> {
+    let Kind::Stream(pieces) = std::mem::take(response.body_mut()).0 else { return response };
     let (status, length) = (response.status(), declared_length(response.headers()));
     if !has_body(status) || status.is_informational() {
-        return;
+        return response;
     }
-    let head = head(response, length, version);
+    let head = head(&response, length, version);
     let sending = async {
         cx.send(&OPENING[..]).await?;
         cx.send(head).await?;
@@ -46,7 +51,7 @@ pub(super) async fn send(cx: &Context, response: &mut Response<Body>, version: V
     if let Some(error) = outcome.as_ref().err().filter(|error| !error.is::<Disconnected>()) {
         tracing::warn!(peer = %cx.peer(), %error, "a streamed response failed; closing its connection");
     }
-    *response.body_mut() = Body(Kind::Sent { is_complete: outcome.is_ok() });
+    response.map(|_| Body(Kind::Sent { is_complete: outcome.is_ok() }))
 }
 
 /// The head without its ending, after two bytes: whether chunks follow, and whether the connection then closes.

@@ -76,7 +76,7 @@ impl Service for Pages {
         vec!["/healthz".to_owned()]
     }
 
-    async fn call(&self, _: &Context, _: Request<Bytes>) -> Response<Body> {
+    async fn call(&self, _: &Context, _: Box<Request<Bytes>>) -> Response<Body> {
         sleep(Duration::from_millis(100)).await;
         Response::default()
     }
