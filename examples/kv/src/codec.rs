@@ -24,8 +24,9 @@ impl ServerCodec {
         Self { scanner: Scanner::default(), lines: Lines::default(), limit: connection.max_message_size() }
     }
 
-    #[inline]
-    fn command(&mut self, input: &mut ReadBuf) -> Result<Option<Command>, ProtocolError> {
+    /// Reads a command that is malformed, typed by hand, or still arriving.
+    #[cold]
+    fn unusual(&mut self, input: &mut ReadBuf) -> Result<Option<Command>, ProtocolError> {
         // A command that is typed by hand is a line of words.
         while input.first().is_some_and(|&first| first != b'*') {
             let Some(line) = self.lines.read(input, 64 << 10)? else { return Ok(None) };
@@ -53,7 +54,13 @@ impl codec::ServerCodec for ServerCodec {
     #[inline]
     fn decode(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<Self> {
         let explain = |error: &ProtocolError| Value::error(format_args!("Protocol error: {error}")).write(out);
-        let Some(command) = self.command(input).inspect_err(explain)? else { return Ok(None) };
+        let command = match self.scanner.is_idle().then(|| Command::take(input, self.limit)).flatten() {
+            Some(command) => command,
+            None => match self.unusual(input).inspect_err(explain)? {
+                Some(command) => command,
+                None => return Ok(None),
+            },
+        };
         let mut call = Call::new(command, ());
         // A GET must see the SET before it, even if that had to wait.
         call.order = Some(Order::Serial);
@@ -70,6 +77,7 @@ impl codec::ServerCodec for ServerCodec {
         Ok(())
     }
 
+    #[inline]
     fn is_error(reply: &Option<Value>) -> bool {
         matches!(reply, Some(Value::Error(_)))
     }

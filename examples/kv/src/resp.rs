@@ -18,8 +18,12 @@ pub struct Scanner {
 }
 
 impl Scanner {
+    /// Whether it is between two values.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.at == 0
+    }
+
     /// Takes the next value off `input`, still encoded, once all of it is there.
-    #[inline]
     pub fn next(&mut self, input: &mut ReadBuf, limit: usize) -> Result<Option<Bytes>, ProtocolError> {
         loop {
             let Some((kind, text, rest)) = line(&input[self.at..])? else { return Ok(None) };
@@ -57,26 +61,32 @@ impl Command {
         Self(Value::Array(words.iter().map(|word| Value::copied(word.as_ref())).collect()).encode())
     }
 
-    /// Takes what a [`Scanner`] found, if it is a command.
+    /// Takes a command off `input` in one pass, if it is all there and is sound. Otherwise a [`Scanner`] takes over.
     #[inline]
+    pub(crate) fn take(input: &mut ReadBuf, limit: usize) -> Option<Self> {
+        Self::len(input).filter(|&len| len <= limit).map(|len| Self(input.take(len)))
+    }
+
+    /// Takes what a [`Scanner`] found, if it is a command.
     pub fn parse(value: Bytes) -> Result<Self, ProtocolError> {
-        let command = Self(value);
-        match line(&command.0)? {
-            Some((b'*', text, _)) if count(text)? == command.words().count() => Ok(command),
-            _ => Err("a command must be an array of strings".into()),
+        Ok(Self::len(&value).map(|_| Self(value)).ok_or("a command must be an array of strings")?)
+    }
+
+    #[inline]
+    fn len(input: &[u8]) -> Option<usize> {
+        let mut rest = input;
+        for _ in 0..counted(b'*', &mut rest)? {
+            string(&mut rest)?;
         }
+        Some(input.len() - rest.len())
     }
 
     /// The name, and then the arguments.
     #[inline]
-    pub fn words(&self) -> impl Iterator<Item = &[u8]> + Clone {
-        let mut rest = line(&self.0).ok().flatten().map_or(&[][..], |(_, _, rest)| rest);
-        std::iter::from_fn(move || {
-            let (b'$', text, after) = line(rest).ok()?? else { return None };
-            let (word, after) = after.split_at_checked(count(text).ok()?)?;
-            rest = after.get(2..)?;
-            Some(word)
-        })
+    pub fn words(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &*self.0;
+        counted(b'*', &mut rest);
+        std::iter::from_fn(move || string(&mut rest))
     }
 
     /// Whether it is a `SUBSCRIBE`.
@@ -180,7 +190,6 @@ impl fmt::Display for Value {
 /// A line's type, its text, and what follows it.
 type Line<'a> = (u8, &'a [u8], &'a [u8]);
 
-#[inline]
 fn line(input: &[u8]) -> Result<Option<Line<'_>>, ProtocolError> {
     let Some(end) = input.iter().take(MAX_LINE).position(|&byte| byte == b'\n') else {
         return if input.len() < MAX_LINE { Ok(None) } else { Err("a line is over 4 KiB".into()) };
@@ -191,10 +200,30 @@ fn line(input: &[u8]) -> Result<Option<Line<'_>>, ProtocolError> {
     }
 }
 
-#[inline]
 fn count(text: &[u8]) -> Result<usize, ProtocolError> {
     match (1..=9).contains(&text.len()) && text.iter().all(u8::is_ascii_digit) {
         true => Ok(text.iter().fold(0, |count, digit| count * 10 + usize::from(digit - b'0'))),
         false => Err("a length is not a number below a billion".into()),
     }
+}
+
+/// Steps over a line such as `$12`, and returns its count.
+#[inline(always)]
+fn counted(kind: u8, input: &mut &[u8]) -> Option<usize> {
+    let (mut count, mut rest) = (0, input.strip_prefix(&[kind])?);
+    for _ in 0..9 {
+        let [digit @ b'0'..=b'9', after @ ..] = rest else { return None };
+        (count, rest) = (count * 10 + usize::from(digit - b'0'), after);
+        if let [b'\r', b'\n', after @ ..] = rest {
+            *input = after;
+            return Some(count);
+        }
+    }
+    None
+}
+
+#[inline(always)]
+fn string<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = counted(b'$', input)?;
+    input.split_off(..len + 2)?.strip_suffix(b"\r\n")
 }

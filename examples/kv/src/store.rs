@@ -9,7 +9,7 @@ use tideweir::{Broadcast, Bytes, Connection, Context, Service, Slow};
 
 use crate::{Command, ServerCodec, Value};
 
-const NAMES: [&str; 8] = ["GET", "SET", "DEL", "INCR", "PING", "ECHO", "SUBSCRIBE", "PUBLISH"];
+const NAMES: [&str; 8] = ["get", "set", "del", "incr", "ping", "echo", "subscribe", "publish"];
 
 /// The keys and the channels.
 #[derive(Debug, Default)]
@@ -27,30 +27,48 @@ impl Service for Store {
         ServerCodec::new(connection)
     }
 
+    #[inline]
     async fn call(&self, cx: &Context, command: Command) -> Option<Value> {
-        let mut words = command.words();
-        // Redis ignores an empty command.
-        let name = words.next()?;
-        let Some(name) = NAMES.into_iter().find(|known| known.as_bytes().eq_ignore_ascii_case(name)) else {
-            return Some(Value::error(format_args!("unknown command '{}'", name[..name.len().min(64)].escape_ascii())));
-        };
-        let arguments = words.clone();
-        Some(match (name, words.next(), words.next(), words.next()) {
-            ("GET", Some(key), None, _) => self.values.lock().get(key).cloned().map_or(Value::Nil, Value::String),
-            ("SET", Some(key), Some(value), None) => self.set(key, value),
-            ("SET", _, _, Some(_)) => Value::error("SET takes no options here"),
-            ("DEL", Some(_), ..) => self.delete(arguments),
-            ("INCR", Some(key), None, _) => self.increment(key),
-            ("PING", None, ..) => Value::Status("PONG".into()),
-            ("PING" | "ECHO", Some(text), None, _) => Value::copied(text),
-            ("SUBSCRIBE", Some(_), ..) => return Box::pin(self.subscribe(cx.connection(), arguments)).await,
-            ("PUBLISH", Some(channel), Some(text), None) => Box::pin(self.publish(channel, text)).await,
-            _ => Value::error(format_args!("wrong number of arguments for '{}' command", name.to_lowercase())),
-        })
+        if let Some(reply) = self.run(&command) {
+            return Some(reply);
+        }
+        // Boxed, so that the future of every other command stays small.
+        Box::pin(self.run_slowly(cx.connection(), command)).await
     }
 }
 
 impl Store {
+    /// Runs the commands that never wait.
+    #[inline]
+    fn run(&self, command: &Command) -> Option<Value> {
+        let mut words = command.words();
+        let name = words.next()?;
+        let is = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
+        Some(match (words.next(), words.next(), words.next()) {
+            (Some(key), None, _) if is("GET") => self.values.lock().get(key).cloned().map_or(Value::Nil, Value::String),
+            (Some(key), Some(value), None) if is("SET") => self.set(key, value),
+            (_, _, Some(_)) if is("SET") => Value::error("SET takes no options here"),
+            (Some(_), ..) if is("DEL") => self.delete(command.words().skip(1)),
+            (Some(key), None, _) if is("INCR") => self.increment(key),
+            (None, ..) if is("PING") => Value::Status("PONG".into()),
+            (Some(text), None, _) if is("PING") || is("ECHO") => Value::copied(text),
+            _ => return None,
+        })
+    }
+
+    async fn run_slowly(&self, connection: &Connection, command: Command) -> Option<Value> {
+        let mut words = command.words();
+        // Redis ignores an empty command.
+        let name = words.next()?;
+        let name = name[..name.len().min(64)].escape_ascii().to_string().to_lowercase();
+        Some(match (&*name, words.next(), words.next(), words.next()) {
+            ("subscribe", Some(_), ..) => return self.subscribe(connection, command.words().skip(1)).await,
+            ("publish", Some(channel), Some(text), None) => self.publish(channel, text).await,
+            _ if NAMES.contains(&&*name) => Value::error(format!("wrong number of arguments for '{name}' command")),
+            _ => Value::error(format!("unknown command '{name}'")),
+        })
+    }
+
     fn set(&self, key: &[u8], value: &[u8]) -> Value {
         // A copy, since a slice would keep the whole request alive.
         let (value, mut values) = (Bytes::copy_from_slice(value), self.values.lock());

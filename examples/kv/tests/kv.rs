@@ -72,7 +72,7 @@ async fn it_keeps_values_and_passes_messages_on() {
         ("GET b", "\"1\""),
         ("DEL a b c", "2"),
         ("GET", r"ERR wrong number of arguments for \'get\' command"),
-        ("FLY", r"ERR unknown command \'FLY\'"),
+        ("FLY", r"ERR unknown command \'fly\'"),
         ("PUBLISH weather rain", "0"),
         ("PUBLISH tides high", "1"),
     ] {
