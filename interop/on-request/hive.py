@@ -42,6 +42,10 @@ def test_hiveserver2() -> None:
     call("server2")
 
 
+def test_hiveserver2_over_http() -> None:
+    call("server2-http")
+
+
 @pytest.mark.parametrize("mode", ["server2", "server2-http"])
 def test_impyla_through_the_proxy(mode: str) -> None:
     isolate(harness.HERE / "peers/python/impyla_session.py", mode, harness.tideweir())

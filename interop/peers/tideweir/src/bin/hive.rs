@@ -1,4 +1,5 @@
-//! Calls a real Hive server. Usage: `hive metastore|server2 PORT`, or `hive metastore-kerberos PORT LEAST_PROTECTION`.
+//! Calls a real Hive server. Usage: `hive metastore|server2|server2-http PORT`, or
+//! `hive metastore-kerberos PORT LEAST_PROTECTION`.
 
 use std::error::Error;
 
@@ -21,6 +22,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
             let service = if least == Protection::Integrity { "hive/_HOST@HIVE.TEST" } else { "hive" };
             metastore(builder.sasl(Kerberos::new(service).at_least(least)).build(address)?.into()).await
         }
+        "server2-http" => over_http(&format!("http://{address}/cliservice")).await,
         _ => select_one(builder.sasl(Sasl::plain("ada", "tide")).build(address)?.into()).await,
     }
 }
@@ -35,6 +37,21 @@ async fn metastore(client: MetastoreClient) -> Result<(), Box<dyn Error>> {
     assert!(matches!(client.create_database(&again).await, Err(CallError::Declared(_))));
     assert!(matches!(client.get_catalogs().await, Err(CallError::UnknownMethod(_))));
     Ok(())
+}
+
+async fn over_http(url: &str) -> Result<(), Box<dyn Error>> {
+    let anonymous = SqlClient::new(url)?.open_session(&OpenRequest { protocol_version: 7 }).await;
+    assert!(anonymous.is_err_and(|error| error.to_string().contains("HTTP 401")));
+
+    let client = Client::builder().http(|http| http.basic_auth("ada", "tide")).build(url)?;
+    select_one(client.clone().into()).await?;
+    // Hive sets a cookie only for a request that did not bring a valid one.
+    let client = client.wrap(async |call, options, next| {
+        let answer = next.call(call, options).await?;
+        assert!(answer.response().is_some_and(|reply| reply.headers.get("set-cookie").is_none()));
+        Ok(answer)
+    });
+    select_one(client.into()).await
 }
 
 async fn select_one(client: SqlClient) -> Result<(), Box<dyn Error>> {
