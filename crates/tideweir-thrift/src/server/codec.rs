@@ -16,7 +16,7 @@ use crate::{ApplicationException, ExceptionKind, Transport, WireError};
 ///
 /// ```
 /// use tideweir::{Connection, Context, Service};
-/// use tideweir_thrift::{Methods, Request, Response, ServerCodec};
+/// use tideweir_thrift::{Method, Methods, Request, Response, ServerCodec};
 ///
 /// /// Answers with the struct that it was sent.
 /// struct Mirror(Methods);

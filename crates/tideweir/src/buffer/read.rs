@@ -1,7 +1,7 @@
-use std::io;
 use std::ops::Deref;
 use std::pin::pin;
 use std::task::{Context, Poll};
+use std::{io, mem};
 
 use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -15,6 +15,8 @@ const READ_SIZE: usize = LARGEST_LOCAL;
 #[derive(Default)]
 pub struct ReadBuf {
     buffer: Buffer,
+    /// How much of `buffer` is used up. Counting is cheaper than advancing the buffer for each message.
+    consumed: usize,
     expected: usize,
 }
 
@@ -27,10 +29,11 @@ impl ReadBuf {
     pub fn take(&mut self, len: usize) -> Bytes {
         self.expected = 0;
         if len >= READ_SIZE / 2 && len >= self.buffer.size() / 4 {
+            self.drop_consumed();
             return self.buffer.split_to(len);
         }
-        let bytes = pool::copy(&self.buffer[..len]);
-        self.buffer.advance(len);
+        let bytes = pool::copy(&self[..len]);
+        self.consumed += len;
         bytes
     }
 
@@ -41,7 +44,8 @@ impl ReadBuf {
     #[inline]
     pub fn skip(&mut self, len: usize) {
         self.expected = 0;
-        self.buffer.advance(len);
+        assert!(len <= self.len(), "cannot skip bytes that have not arrived");
+        self.consumed += len;
     }
 
     /// Says that the message at the front will be `len` bytes long, which saves copies when it is large.
@@ -54,6 +58,7 @@ impl ReadBuf {
 
     /// Appends bytes, as if they had been read.
     pub fn extend(&mut self, bytes: &[u8]) {
+        self.drop_consumed();
         if self.buffer.room() < bytes.len() {
             self.buffer.enlarge((self.len() + bytes.len()).max(self.len() * 2));
         }
@@ -74,8 +79,9 @@ impl ReadBuf {
     /// Gives back the memory that the bytes still here do not need. Call it before waiting.
     pub fn shrink(&mut self) {
         if self.is_empty() {
-            self.buffer = Buffer::default();
+            (self.buffer, self.consumed) = (Buffer::default(), 0);
         } else if self.len().max(self.expected) <= self.buffer.size() / 4 {
+            self.drop_consumed();
             self.buffer.move_to(Buffer::new(self.len()));
         }
     }
@@ -98,7 +104,12 @@ impl ReadBuf {
         self.buffer.room() < worthwhile
     }
 
+    fn drop_consumed(&mut self) {
+        self.buffer.advance(mem::take(&mut self.consumed));
+    }
+
     fn grow(&mut self) {
+        self.drop_consumed();
         let doubled = (self.len() * 2).max(READ_SIZE);
         if self.expected <= self.len().max(READ_SIZE) {
             return self.buffer.enlarge(doubled);
@@ -117,7 +128,7 @@ impl Deref for ReadBuf {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.buffer
+        &self.buffer[self.consumed..]
     }
 }
 
