@@ -122,8 +122,11 @@ impl Context {
     /// [`encode_part`](crate::codec::ServerCodec::encode_part).
     ///
     /// It waits for the call's turn in the order and for the connection's write watermarks, so a reply of any length
-    /// takes constant memory. If the future is dropped, the part has not been sent.
+    /// takes constant memory. If the future is dropped, the part has not been sent. In a oneway call it fails.
     pub async fn send(&self, part: impl Into<Bytes>) -> Result<(), Disconnected> {
+        if self.oneway {
+            return Err(Disconnected);
+        }
         let mut part = Some(part.into());
         poll_fn(|cx| self.connection.poll_send_part(cx, self.slot, &mut part)).await
     }

@@ -155,6 +155,9 @@ impl Service for Verbs {
                 if first > 0 {
                     sleep(millis(first)).await;
                 }
+                if size > 0 {
+                    let _ = cx.send(vec![b'x'; size]).await;
+                }
                 probe.notes.fetch_add(1, SeqCst);
             }
             b"notes" => return probe.notes.load(SeqCst).to_string().into(),
@@ -278,6 +281,10 @@ impl Client {
             (tokio::io::duplex(1 << 30), tokio::io::duplex(4 * KIB));
         server.attach(Stream::other(tokio::io::join(requests_out, replies_in)));
         Self(BufReader::new(Box::new(tokio::io::join(replies_out, requests_in))))
+    }
+
+    pub fn over(io: impl Io) -> Self {
+        Self(BufReader::new(Box::new(io)))
     }
 
     pub async fn connect(address: &Address) -> Self {

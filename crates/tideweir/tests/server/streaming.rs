@@ -72,3 +72,10 @@ async fn an_offer_is_skipped_only_for_a_peer_that_is_behind() {
     pusher.connection().closed().await;
     assert_eq!(pusher.send("late").await, Err(Disconnected));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_oneway_call_sends_no_parts() {
+    let (server, _) = start(|server| server);
+    let mut client = crowd(&server, 1, "note 0 3\nnotes\n").await.remove(0);
+    assert_eq!(client.replies(1).await, ["2 1"]);
+}
