@@ -141,6 +141,10 @@ impl Account {
             self.budget.wanting.fetch_sub(1, Relaxed);
             self.budget.for_relief.leave(&mut self.for_relief);
             self.budget.for_overdraft.leave(&mut self.for_overdraft);
+            // It may have been the one that was woken for the overdraft.
+            if !self.budget.overdrawn.load(SeqCst) {
+                self.budget.for_overdraft.wake(1);
+            }
         }
     }
 

@@ -163,10 +163,12 @@ impl Replies {
             }
             self.first += 1;
             let next = self.reserved.front_mut().map(|next| std::mem::take(&mut next.reply));
-            for bytes in [after].into_iter().chain(next).filter(|bytes| !bytes.is_empty()) {
+            for bytes in [after].into_iter().chain(next) {
                 self.held_len -= bytes.len();
                 self.held_memory -= bytes.memory();
-                self.ready.append(bytes);
+                if !bytes.is_empty() {
+                    self.ready.append(bytes);
+                }
             }
         }
     }

@@ -216,7 +216,12 @@ struct Mail<S: Host> {
 
 impl<S: Host> Inbox<S> {
     pub(super) fn wake(&self, slot: u32) {
-        self.deliver(|mail| mail.woken.push_back(slot));
+        // Calls that end at once share a slot, and no mail is collected while none is in flight.
+        self.deliver(|mail| {
+            if mail.woken.back() != Some(&slot) {
+                mail.woken.push_back(slot);
+            }
+        });
     }
 
     pub(super) fn hand_back(&self, slot: u32, handler: Box<Handler<S>>, outcome: Outcome<S>) {
