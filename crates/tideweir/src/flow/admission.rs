@@ -125,10 +125,15 @@ impl Permits {
     }
 
     /// Gives back spare permits if the server is crowded, so that a greedy connection cannot just reuse its own.
-    pub(crate) fn share(&mut self, in_flight: usize) {
-        if Load::unpack(self.admission.load.load(SeqCst)).crowded {
-            self.settle(in_flight);
+    ///
+    /// Returns whether they are meant for connections that have none, which must then run before this one asks again.
+    pub(crate) fn share(&mut self, in_flight: usize) -> bool {
+        if self.held <= in_flight || !Load::unpack(self.admission.load.load(SeqCst)).crowded {
+            return false;
         }
+        let is_wanted = !self.admission.starved.is_empty();
+        self.settle(in_flight);
+        is_wanted
     }
 
     #[inline]

@@ -62,18 +62,14 @@ impl Stream {
         if let Kind::Tls(stream) = &self.0 { stream.peer_identity() } else { None }
     }
 
-    /// Whether a write needs a flush to reach the peer.
+    /// Whether it may hold bytes of its own: written ones until a flush, and arrived ones that the kernel does not count.
     #[inline]
-    pub(crate) fn buffers_writes(&self) -> bool {
+    pub(crate) fn has_own_buffer(&self) -> bool {
         !matches!(self.0, Kind::Tcp(_) | Kind::Unix(_))
     }
 
-    /// How many bytes wait in the kernel to be read, if that can be known.
+    /// How many bytes wait in the kernel to be read, if that can be known. Under TLS they decrypt to a little fewer.
     pub(crate) fn unread(&self) -> Option<u64> {
-        #[cfg(feature = "tls")]
-        if let Kind::Tls(_) = self.0 {
-            return None;
-        }
         rustix::io::ioctl_fionread(self.fd()?).ok()
     }
 

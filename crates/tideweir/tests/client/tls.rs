@@ -173,3 +173,25 @@ fn pem_is_read_as_people_save_it_and_mistakes_are_named() {
         assert!(!failure(file("server.pem").into(), mistake).contains(secret.lines().nth(1).unwrap()));
     }
 }
+
+#[tokio::test]
+async fn shutdown_finishes_all_calls_that_have_arrived() {
+    use tokio::io::AsyncWriteExt;
+
+    let server = tideweir::Server::new(Echo).tls(serving_as("server").build().unwrap()).start().unwrap();
+    let (near, far) = tokio::net::UnixStream::pair().unwrap();
+    socket2::SockRef::from(&near).set_send_buffer_size(200_000).unwrap();
+    server.attach(Stream::unix(far));
+    let near = parking_lot::Mutex::new(Some(Stream::unix(near)));
+    let options = Options::new().tls(trusting("ca").build().unwrap());
+    let options = options.dialer(move |_| std::future::ready(Ok(near.lock().take().unwrap())));
+    let mut stream = options.dial(&"localhost:1".parse().unwrap()).await.unwrap();
+    stream.write_all(b"0 a\n").await.unwrap();
+    stream.read_exact(&mut [0; 4]).await.unwrap();
+
+    let (calls, mut replies) = (format!("1 {}\n", "x".repeat(1000)).repeat(150), String::new());
+    stream.write_all(calls.as_bytes()).await.unwrap();
+    stream.flush().await.unwrap();
+    tokio::join!(server.shutdown(), stream.read_to_string(&mut replies)).1.unwrap();
+    assert_eq!(replies.len(), calls.len());
+}

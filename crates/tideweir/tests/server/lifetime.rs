@@ -144,3 +144,17 @@ async fn a_unix_socket_works_and_a_dead_one_is_replaced() {
     assert!(taken.to_string().starts_with(&format!("cannot listen on {address}: ")), "{taken}");
     std::fs::remove_file(path).unwrap();
 }
+
+#[tokio::test]
+async fn shutdown_finishes_calls_that_the_kernel_has_and_the_runtime_has_not_heard_of() {
+    let (near, far) = tokio::net::UnixStream::pair().unwrap();
+    let (server, probe) = server();
+    let server = server.start().unwrap();
+    server.attach(tideweir::net::Stream::unix(far));
+    let mut client = Client::over(near);
+    assert_eq!(client.call("echo a").await, "a");
+    client.send("note\necho b\n").await;
+    server.shutdown().await;
+    assert_eq!(client.rest().await, ["3 b"]);
+    assert_eq!(probe.notes.load(SeqCst), 1);
+}

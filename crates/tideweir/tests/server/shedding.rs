@@ -65,3 +65,19 @@ async fn calls_are_not_started_for_a_caller_that_has_gone() {
     until(|| stats(&server).connections == 0).await;
     assert_eq!((probe.cancelled.load(SeqCst), probe.notes.load(SeqCst), probe.started()), (1, 1, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_comes_late_in_a_long_pause_is_not_taken_to_be_old() {
+    let (near, far) = tokio::net::UnixStream::pair().unwrap();
+    let (server, probe) = start(|server| server.order(Order::Serial));
+    server.attach(tideweir::net::Stream::unix(far));
+    let mut client = Client::over(near);
+    client.send("wait\nwithin 60000: echo a\n").await;
+    until(|| probe.running() == 1).await;
+    client.send("within 1000: echo stale\n").await;
+    sleep(millis(5000)).await;
+    client.send("within 1000: echo fresh\n").await;
+    probe.gate.add_permits(1);
+    until(|| stats(&server).method("echo").is_some_and(|echo| echo.calls + echo.refused == 3)).await;
+    assert_eq!(client.replies(4).await, ["1 ok", "2 a", &format!("3 {REFUSED}"), "4 fresh"]);
+}

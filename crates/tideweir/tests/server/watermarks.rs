@@ -116,3 +116,13 @@ async fn a_client_that_writes_far_ahead_over_tcp_gets_every_reply() {
     writing.await.unwrap();
     assert!(replies.lines().eq(numbered(1000, &"x".repeat(20_000))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_freed_permit_goes_to_a_connection_that_has_none() {
+    let (server, _) = start(|server| server.server_calls(Watermarks::new(4, 2)));
+    let _hogs = crowd(&server, 4, &"sleep 10\n".repeat(1000)).await;
+    settle().await;
+    let (mut polite, began) = (Client::attach(&server), tokio::time::Instant::now());
+    assert_eq!(polite.call("echo a").await, "a");
+    assert!(began.elapsed() <= millis(50), "{:?}", began.elapsed());
+}

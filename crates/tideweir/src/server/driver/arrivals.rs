@@ -1,9 +1,17 @@
+use std::collections::VecDeque;
+use std::time::Duration;
+
 use tokio::time::Instant;
+
+/// How often a paused connection may ask the kernel what has come, and how many of the answers it keeps.
+const GLANCE_EVERY: Duration = Duration::from_millis(100);
+const MOST_BATCHES: usize = 128;
 
 /// Works out when the bytes of each read arrived, so that waiting in the kernel counts as waiting.
 ///
 /// While a connection keeps up, that is the time of the read. Once it has looked away, whatever is in the kernel when
-/// it looks again is dated from its last look, the earliest that it can have come.
+/// it looks again is dated from its last look, the earliest that it can have come. It glances at the kernel during a
+/// long pause, so that a call which comes late in one is not taken to be as old as the pause.
 #[derive(Default)]
 pub(super) struct Arrivals {
     received: u64,
@@ -16,7 +24,9 @@ pub(super) struct Arrivals {
 struct Backlog {
     /// The offset up to which bytes are dated `latest`.
     dated_until: u64,
-    /// Bytes past that offset came after this.
+    /// What glances found past that: the offset at which each batch ends, and its date.
+    batches: VecDeque<(u64, Instant)>,
+    /// Bytes past all those came after this.
     looked_at: Instant,
 }
 
@@ -38,6 +48,14 @@ impl Arrivals {
         self.timed = true;
     }
 
+    /// How much the next read may take, if bytes with another date may follow.
+    #[inline]
+    pub(super) fn of_one_date(&self) -> Option<u64> {
+        let backlog = self.backlog.as_ref()?;
+        let mut ends = [backlog.dated_until].into_iter().chain(backlog.batches.iter().map(|(end, _)| *end));
+        ends.find(|end| *end > self.received).map(|end| end - self.received)
+    }
+
     /// Notes a read of `len` bytes. `unread` asks the kernel how many more it has.
     #[inline]
     pub(super) fn read(&mut self, len: usize, now: Instant, unread: impl FnOnce() -> u64) {
@@ -46,8 +64,9 @@ impl Arrivals {
         match &mut self.backlog {
             None => self.latest = Some(now),
             Some(backlog) if start >= backlog.dated_until => {
-                self.latest = Some(backlog.looked_at);
-                *backlog = Backlog { dated_until: self.received + unread(), looked_at: now };
+                let unseen = || (self.received + unread(), std::mem::replace(&mut backlog.looked_at, now));
+                let (end, date) = backlog.batches.pop_front().unwrap_or_else(unseen);
+                (backlog.dated_until, self.latest) = (end, Some(date));
             }
             Some(_) => {}
         }
@@ -60,9 +79,23 @@ impl Arrivals {
     }
 
     /// Notes that the connection stops reading although there may be more.
-    pub(super) fn look_away(&mut self, now: Instant) {
-        if self.timed && self.backlog.is_none() {
-            self.backlog = Some(Backlog { dated_until: self.received, looked_at: now });
+    pub(super) fn look_away(&mut self, now: Instant, unread: impl FnOnce() -> Option<u64>) {
+        if !self.timed {
+            return;
+        }
+        let backlog = self.backlog.get_or_insert(Backlog {
+            dated_until: self.received,
+            batches: VecDeque::new(),
+            looked_at: now,
+        });
+        if now - backlog.looked_at >= GLANCE_EVERY
+            && backlog.batches.len() < MOST_BATCHES
+            && let Some(end) = unread().map(|unread| self.received + unread)
+        {
+            if end > backlog.batches.back().map_or(backlog.dated_until, |(end, _)| *end).max(self.received) {
+                backlog.batches.push_back((end, backlog.looked_at));
+            }
+            backlog.looked_at = now;
         }
     }
 

@@ -3,6 +3,8 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::task::Poll;
 
+use tokio::io::AsyncReadExt;
+
 use super::calls::Plan;
 use super::host::{Host, RequestOf, TagOf};
 use super::turn::{Turn, poll_io};
@@ -41,6 +43,9 @@ impl<S: Host> Turn<'_, '_, S> {
     /// Starts calls until there are no more, the turn is over, or something calls for a pause.
     pub(super) fn take_in(&mut self) -> Option<Pause> {
         self.starved = false;
+        if self.gives_way {
+            return self.work.pause;
+        }
         if self.work.waiting.is_some()
             && let Break(pause) = self.admit_waiting()
         {
@@ -70,8 +75,9 @@ impl<S: Host> Turn<'_, '_, S> {
     /// Lets reading go on to the end of what has already reached this machine, and no further.
     pub(super) fn stop_reading_soon(&mut self) {
         if self.work.stop_at.is_none() {
+            let hidden = if self.stream.has_own_buffer() { SLACK as u64 } else { 0 };
             // A client that has only just connected is about to send its first call.
-            let unread = self.stream.unread().unwrap_or(SLACK as u64).max(u64::from(!*self.has_called));
+            let unread = (self.stream.unread().unwrap_or(0) + hidden).max(u64::from(!*self.has_called));
             self.work.stop_at = Some(self.work.arrivals.received() + unread);
         }
     }
@@ -91,7 +97,11 @@ impl<S: Host> Turn<'_, '_, S> {
                 return Break(Some(Pause::Memory));
             }
         }
-        match poll_io(self.cx, |cx| self.work.input.poll_read(cx, self.stream)) {
+        let read = match self.work.arrivals.of_one_date() {
+            None => poll_io(self.cx, |cx| self.work.input.poll_read(cx, self.stream)),
+            Some(len) => poll_io(self.cx, |cx| self.work.input.poll_read(cx, &mut (&mut *self.stream).take(len))),
+        };
+        match read {
             Poll::Ready(Ok(0)) => self.end_input(),
             Poll::Ready(Ok(len)) => {
                 self.read += len;
@@ -103,15 +113,18 @@ impl<S: Host> Turn<'_, '_, S> {
                 self.end_input();
                 self.lose_peer();
             }
-            Poll::Pending if self.work.stop_at.is_some() && self.work.input.is_empty() && *self.has_called => {
-                self.end_input();
-            }
+            Poll::Pending if self.work.stop_at.is_some() && self.has_read_all() => self.end_input(),
             Poll::Pending => {
                 self.starved = true;
                 self.work.arrivals.caught_up();
             }
         }
         Break(None)
+    }
+
+    /// The kernel is asked too, since the runtime may not have heard of the newest bytes yet.
+    fn has_read_all(&self) -> bool {
+        self.work.input.is_empty() && *self.has_called && self.stream.unread().unwrap_or(0) == 0
     }
 
     /// The path of every call. Whatever is rare is kept in other functions, which keeps this one's values in registers.

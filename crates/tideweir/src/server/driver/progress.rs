@@ -26,7 +26,8 @@ impl<S: Host> Turn<'_, '_, S> {
                 break;
             }
         }
-        self.permits.share(self.work.calls.len());
+        self.gives_way = self.permits.share(self.work.calls.len());
+        self.unfinished |= self.gives_way;
         advanced
     }
 
@@ -84,7 +85,7 @@ impl<S: Host> Turn<'_, '_, S> {
         self.account.pressure() == Pressure::Free
     }
 
-    /// Frozen calls go on after a while, on the overdraft, for as long as they produce little.
+    /// Frozen calls go on after a while, for as long as they produce little.
     fn may_thaw(&mut self) -> bool {
         let is_overdue = self.work.frozen_since.is_some_and(|since| self.now - since >= THAW_AFTER);
         is_overdue && !self.work.has_output() && self.account.overdraw() && !self.account.is_in_debt()

@@ -53,6 +53,8 @@ pub(super) struct Turn<'a, 'w, S: Host> {
     pub(super) blocked: bool,
     /// A call that could go on was held for want of memory.
     pub(super) frozen: bool,
+    /// It has freed permits for others, and takes no call in this turn.
+    pub(super) gives_way: bool,
     /// Something went to a pool whose threads have not been told.
     pub(super) queued_on: Option<u32>,
 }
@@ -89,6 +91,7 @@ impl<S: Host> Turn<'_, '_, S> {
             starved: false,
             blocked: false,
             frozen: false,
+            gives_way: false,
             queued_on: None,
         };
         if server.phase() > Phase::Serving {
@@ -165,7 +168,7 @@ impl<S: Host> Turn<'_, '_, S> {
             match outcome {
                 Poll::Ready(Ok(written)) => {
                     self.written += written;
-                    self.work.unflushed = written > 0 && self.stream.buffers_writes();
+                    self.work.unflushed = written > 0 && self.stream.has_own_buffer();
                     if !ready.is_empty() && self.step() {
                         break;
                     }
@@ -189,7 +192,7 @@ impl<S: Host> Turn<'_, '_, S> {
         let work = &mut *self.work;
         work.input.shrink();
         if !self.starved && !work.input_ended {
-            work.arrivals.look_away(self.now);
+            work.arrivals.look_away(self.now, || self.stream.unread());
         }
         if let Some(cause) = pause.filter(|_| pause != work.pause) {
             self.server.recorder.paused(cause);
