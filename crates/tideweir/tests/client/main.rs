@@ -4,6 +4,7 @@ mod balancing;
 mod connection;
 mod discovery;
 mod mock;
+mod oneway;
 mod pool;
 mod retries;
 mod served;

@@ -230,3 +230,11 @@ async fn a_quick_method_does_not_vouch_for_a_slow_one() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_cannot_be_encoded_leaves_its_connection_free() {
+    let client = Server::new(Order::Any).client(Options::new().max_connections(1).pipelining(Pipelining::Always));
+    assert_eq!(client.send(&"two\nlines".to_owned(), &PLAIN).await.unwrap_err().kind(), ErrorKind::Invalid);
+    let mut replies = client.stream(&"a".to_owned(), &PLAIN).await.unwrap();
+    assert_eq!(replies.next().await.unwrap().unwrap(), "a");
+}

@@ -92,3 +92,13 @@ async fn in_a_pool_a_stream_shares_its_connection_with_no_other_call() {
     before.await.unwrap().0.unwrap();
     assert_eq!(server.facts().calls.iter().map(|call| call.0).collect::<Vec<_>>(), [1, 2, 1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_connection_holds_none_of_the_memory_budget() {
+    let (options, large) = (Options::new().memory_budget(64 << 10), "x".repeat(300_000));
+    let (kept, mut peer) = Peer::connected(options.clone()).await;
+    tokio::io::AsyncWriteExt::write_all(&mut peer.output, large.as_bytes()).await.unwrap();
+    kept.call(&"never answered".to_owned(), &PLAIN).await.unwrap_err();
+    kept.closed().await;
+    assert_eq!(call(&Server::new(Order::Any).client(options), &large).await.unwrap(), large);
+}

@@ -130,6 +130,8 @@ impl<C: ClientCodec> Pool<C> {
                 break (busy, self.connections[&busy].offer(call, limit, |_| true)?);
             };
             if let Some(taken) = self.connections[&idle].offer(call, limit, |load| load.in_flight == 0) {
+                // A call that was rejected leads to no report, which is what would list the connection again.
+                self.idle.extend(taken.is_err().then_some(idle));
                 break (idle, taken);
             }
         };

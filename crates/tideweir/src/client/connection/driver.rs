@@ -20,6 +20,8 @@ use crate::net::Stream;
 const ROUNDS: usize = 8;
 /// A server that closes sooner than this, having answered nothing, is not accepting connections.
 const REJECTED_WITHIN: Duration = Duration::from_secs(1);
+/// How long a closed connection waits for the server to take its last oneway calls.
+const LAST_CALLS_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A connection's task, which alone touches its stream.
 ///
@@ -32,13 +34,15 @@ pub(super) struct Driver<C: ClientCodec> {
     reading: bool,
     output: WriteBuf,
     written: u64,
-    flushed: bool,
+    /// How much of that the stream has passed on.
+    flushed: u64,
     /// A write failed. Replies may still wait to be read, and the end of the stream follows them.
     broken: bool,
     timer: Pin<Box<Sleep>>,
     opened_at: Instant,
     /// When a call last finished.
     active_at: Instant,
+    sent_oneway: bool,
     deferred: bool,
     ended: bool,
 }
@@ -53,11 +57,12 @@ impl<C: ClientCodec> Driver<C> {
             reading: false,
             output: WriteBuf::new(),
             written: 0,
-            flushed: true,
+            flushed: 0,
             broken: false,
             timer: Box::pin(sleep_until(now + FOREVER)),
             opened_at: now,
             active_at: now,
+            sent_oneway: false,
             deferred: false,
             ended: false,
         }
@@ -94,9 +99,7 @@ impl<C: ClientCodec> Driver<C> {
         let waker = state.driver.take();
         state.written = self.written;
         state.start_batch(now);
-        if self.flushed {
-            state.flushed();
-        }
+        self.sent_oneway |= state.flushed(self.flushed);
         let received = match read {
             Poll::Pending if self.reading => Ok(()),
             Poll::Pending | Poll::Ready(Ok(1..)) => state.receive(&mut self.input, false, now),
@@ -173,22 +176,38 @@ impl<C: ClientCodec> Driver<C> {
     /// Writes what the stream will take, and returns whether anything changed.
     fn write(&mut self, cx: &mut Context<'_>) -> bool {
         let before = (self.written, self.flushed, self.broken);
+        // A stream that buffers would never be seen empty if it were always refilled first.
+        self.flush(cx);
         while !self.broken && !self.output.is_empty() {
-            self.flushed = false;
             match self.output.poll_write(cx, &mut self.stream) {
                 Poll::Ready(Ok(len)) => self.written += len as u64,
                 Poll::Ready(Err(_)) => self.broken = true,
                 Poll::Pending => break,
             }
         }
-        if !self.broken && !self.flushed && self.output.is_empty() {
+        self.flush(cx);
+        before != (self.written, self.flushed, self.broken)
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) {
+        if !self.broken && self.flushed < self.written {
             match Pin::new(&mut self.stream).poll_flush(cx) {
-                Poll::Ready(Ok(())) => self.flushed = true,
+                Poll::Ready(Ok(())) => self.flushed = self.written,
                 Poll::Ready(Err(_)) => self.broken = true,
                 Poll::Pending => {}
             }
         }
-        before != (self.written, self.flushed, self.broken)
+    }
+
+    fn hang_up(&mut self, cx: &mut Context<'_>) {
+        if self.sent_oneway {
+            // Such a call may still be in the kernel, where the reset that answers a late reply would destroy it.
+            let stream = mem::replace(&mut self.stream, Stream::other(tokio::io::empty()));
+            tokio::spawn(stream.linger(LAST_CALLS_PATIENCE));
+        } else {
+            // This is only a courtesy, which gives TLS its closing message.
+            let _ = Pin::new(&mut self.stream).poll_shutdown(cx);
+        }
     }
 }
 
@@ -209,8 +228,7 @@ impl<C: ClientCodec> Future for Driver<C> {
                 }
                 None => {
                     self.ended = true;
-                    // This is only a courtesy, which gives TLS its closing message.
-                    let _ = Pin::new(&mut self.stream).poll_shutdown(cx);
+                    self.hang_up(cx);
                     return Poll::Ready(());
                 }
             }
@@ -224,7 +242,7 @@ impl<C: ClientCodec> Future for Driver<C> {
 impl<C: ClientCodec> Drop for Driver<C> {
     fn drop(&mut self) {
         let mut state = self.link.state.lock();
-        state.driver = None;
+        (state.driver, state.memory) = (None, None);
         if self.ended {
             return;
         }

@@ -259,12 +259,14 @@ impl<C: ClientCodec> State<C> {
         }
     }
 
-    /// Completes the oneway calls that have been written in full.
-    pub(super) fn flushed(&mut self) {
-        while let Some(index) = self.calls.oldest_unwritten().filter(|&i| self.calls[i].bytes.end <= self.written) {
+    /// Completes the oneway calls that have been written in full, and says whether there were any.
+    pub(super) fn flushed(&mut self, up_to: u64) -> bool {
+        let before = self.calls.in_flight();
+        while let Some(index) = self.calls.oldest_unwritten().filter(|&i| self.calls[i].bytes.end <= up_to) {
             self.report.successes += 1;
             self.finish(index, Ok(None));
         }
+        self.calls.in_flight() < before
     }
 
     /// Hands out the messages in `input`, until too many wait to be taken.
