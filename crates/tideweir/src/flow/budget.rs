@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -18,10 +19,12 @@ const LAG: usize = 128 << 10;
 ///
 /// The last quarter is a reserve for small calls. Anything larger then needs the *overdraft*, of which there is one:
 /// it lets one connection finish what it has begun, and so free memory for the rest, without opening the way for all.
+/// Its holder may in turn wait for a call that is held back, so there is also one *pass* for such calls.
 pub(crate) struct Budget {
     limit: usize,
     used: AtomicUsize,
     overdrawn: AtomicBool,
+    pass_is_out: AtomicBool,
     /// How much of `used` is on the overdraft, and so takes nothing from the reserve.
     debt: AtomicUsize,
     for_relief: Waiters,
@@ -43,8 +46,8 @@ pub(crate) enum Pressure {
 
 impl Budget {
     pub(crate) fn new(limit: usize) -> Self {
-        let (used, overdrawn, debt, for_relief, for_overdraft, wanting, stalled) = Default::default();
-        Self { limit, used, overdrawn, debt, for_relief, for_overdraft, wanting, stalled }
+        let (used, overdrawn, pass_is_out, debt, for_relief, for_overdraft, wanting, stalled) = Default::default();
+        Self { limit, used, overdrawn, pass_is_out, debt, for_relief, for_overdraft, wanting, stalled }
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -84,6 +87,8 @@ pub(crate) struct Account {
     charged: usize,
     /// What was charged when it took the overdraft.
     overdrawn_from: Option<usize>,
+    /// While it has the pass, what it may be charged before its calls are held back again.
+    pass_up_to: Option<NonZeroUsize>,
     /// What it is listed with among the stalled, or zero.
     stalled_with: usize,
     for_relief: Ticket,
@@ -93,8 +98,17 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn new(budget: Arc<Budget>) -> Self {
-        let (for_relief, for_overdraft) = Default::default();
-        Self { budget, charged: 0, overdrawn_from: None, stalled_with: 0, for_relief, for_overdraft, wanting: false }
+        let (pass_up_to, for_relief, for_overdraft) = Default::default();
+        Self {
+            budget,
+            charged: 0,
+            overdrawn_from: None,
+            pass_up_to,
+            stalled_with: 0,
+            for_relief,
+            for_overdraft,
+            wanting: false,
+        }
     }
 
     #[inline]
@@ -149,7 +163,7 @@ impl Account {
     }
 
     /// Takes the overdraft if it is free, and says whether this account has it.
-    pub(crate) fn overdraw(&mut self) -> bool {
+    fn overdraw(&mut self) -> bool {
         if self.overdrawn_from.is_none() && !self.budget.overdrawn.swap(true, SeqCst) {
             self.overdrawn_from = Some(self.charged);
             self.budget.for_overdraft.leave(&mut self.for_overdraft);
@@ -158,8 +172,19 @@ impl Account {
     }
 
     /// Whether it holds notably more than when it took the overdraft.
-    pub(crate) fn is_in_debt(&self) -> bool {
+    fn is_in_debt(&self) -> bool {
         self.overdrawn_from.is_some_and(|from| self.charged > from + SMALL)
+    }
+
+    /// Whether calls that were held back may go on, on the overdraft or else the pass, as long as they produce little.
+    pub(crate) fn may_thaw(&mut self) -> bool {
+        if self.overdraw() && !self.is_in_debt() {
+            return true;
+        }
+        if self.pass_up_to.is_none() && !self.budget.pass_is_out.swap(true, SeqCst) {
+            self.pass_up_to = NonZeroUsize::new(self.charged + SMALL);
+        }
+        self.pass_up_to.is_some_and(|most| self.charged <= most.get())
     }
 
     /// Charges exactly `bytes` at the end of a batch, and gives up the overdraft unless it is in use or `keep` is set.
@@ -173,6 +198,10 @@ impl Account {
             self.budget.debt.store(0, SeqCst);
             self.budget.overdrawn.store(false, SeqCst);
             self.budget.for_overdraft.wake(1);
+        }
+        if self.pass_up_to.is_some_and(|most| self.pressure() == Pressure::Free || !(keep || bytes > most.get())) {
+            self.pass_up_to = None;
+            self.budget.pass_is_out.store(false, SeqCst);
         }
     }
 

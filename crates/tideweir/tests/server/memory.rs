@@ -157,3 +157,13 @@ async fn an_endless_message_is_cut_off() {
     assert_eq!(client.rest().await, ["1 a"]);
     assert_eq!(stats(&server).closes(Close::Protocol), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_call_on_the_overdraft_may_wait_for_one_that_is_held_back() {
+    let (server, _) = start(|server| server.memory_budget(MIB));
+    let mut holder = crowd(&server, 1, "lock 0\n").await.remove(0);
+    let _ballast = crowd(&server, 1, "wait 1100000\n").await;
+    sleep(millis(10)).await;
+    let mut waiter = crowd(&server, 1, &format!("lock 0 0 {}\n", "x".repeat(200 * KIB))).await.remove(0);
+    assert_eq!([holder.replies(1).await, waiter.replies(1).await], [["1 ok"], ["1 ok"]]);
+}

@@ -88,7 +88,7 @@ impl<S: Host> Turn<'_, '_, S> {
     /// Frozen calls go on after a while, for as long as they produce little.
     fn may_thaw(&mut self) -> bool {
         let is_overdue = self.work.frozen_since.is_some_and(|since| self.now - since >= THAW_AFTER);
-        is_overdue && !self.work.has_output() && self.account.overdraw() && !self.account.is_in_debt()
+        is_overdue && !self.work.has_output() && self.account.may_thaw()
     }
 
     fn polled(&mut self, slot: u32, poll: Poll<Result<ResponseOf<S>, Failure>>) {
