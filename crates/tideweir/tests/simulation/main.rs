@@ -1,0 +1,65 @@
+//! Clients, a forwarding service and servers together, on a faulty network and a paused clock.
+//!
+//! A seed decides everything, so `TIDEWEIR_SEEDS=17` repeats a failure, and `TIDEWEIR_SEEDS=0..5000` looks for more.
+
+mod caller;
+mod network;
+mod node;
+mod protocol;
+mod scenario;
+mod world;
+
+use std::ops::Range;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+use std::{env, thread};
+
+use parking_lot::Mutex;
+use tideweir::buffer::WriteBuf;
+
+const QUICK_SEEDS: Range<u64> = 0..60;
+/// A task that never waits keeps the paused clock still, so only the real one can tell.
+const BUSY_LOOP: Duration = Duration::from_secs(60);
+const MOST_FAILURES: usize = 10;
+
+#[test]
+fn every_promise_holds_whatever_happens() {
+    let failure = |seed| run(seed).err().map(|what| format!("TIDEWEIR_SEEDS={seed}: {what}"));
+    let failures: Vec<_> = seeds().filter_map(failure).take(MOST_FAILURES).collect();
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    for seed in 0..6 {
+        assert_eq!(run(seed), run(seed));
+    }
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = env::var("TIDEWEIR_SEEDS") else { return QUICK_SEEDS };
+    let number = |text: &str| text.parse::<u64>().expect("TIDEWEIR_SEEDS is a number, or a range such as 0..5000");
+    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
+}
+
+/// Returns a digest of what happened when. Each seed has a thread, so none inherits the pooled state of another.
+fn run(seed: u64) -> Result<u64, String> {
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
+    // Large buffers are pooled for the whole process, and steer the size of reads. These push out what is there.
+    let mut ballast = [WriteBuf::new(), WriteBuf::new()];
+    ballast.iter_mut().for_each(|buffer| _ = buffer.room(16 << 20));
+    drop(ballast);
+
+    let (report, outcome) = channel();
+    thread::spawn(move || {
+        fastrand::seed(seed);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        report.send(runtime.block_on(scenario::play()))
+    });
+    match outcome.recv_timeout(BUSY_LOOP) {
+        Ok(outcome) => outcome,
+        Err(RecvTimeoutError::Disconnected) => Err("it panicked".to_owned()),
+        Err(RecvTimeoutError::Timeout) => panic!("TIDEWEIR_SEEDS={seed}: a task is in a busy loop"),
+    }
+}

@@ -1,0 +1,58 @@
+//! The bytes on the wire. A frame names its call in the ledger, and its body is a pattern that depends on that call.
+
+use std::sync::LazyLock;
+
+use bytes::{Buf, Bytes};
+use tideweir::buffer::{ReadBuf, WriteBuf};
+use tideweir::codec::ProtocolError;
+
+use crate::world::KIB;
+
+const HEADER: usize = 16;
+
+/// What a frame from a server means. Values from `PART` up are the parts of a streamed reply, counted from there.
+pub mod status {
+    pub const DONE: u32 = 0;
+    pub const PANICKED: u32 = 1;
+    pub const REFUSED: u32 = 2;
+    /// The forwarder's own call failed.
+    pub const FAILED: u32 = 3;
+    pub const PART: u32 = 4;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Frame {
+    pub id: u32,
+    pub key: u32,
+    /// In a request, the timeout in milliseconds, or 0. In a reply, the [`status`].
+    pub word: u32,
+    pub size: usize,
+}
+
+impl Frame {
+    /// Returns how many bytes it wrote.
+    pub fn write(self, out: &mut WriteBuf) -> usize {
+        for field in [self.size as u32, self.id, self.key, self.word] {
+            out.put(&field.to_be_bytes());
+        }
+        out.put_shared(&self.body());
+        HEADER + self.size
+    }
+
+    pub fn read(input: &mut ReadBuf) -> Result<Option<Self>, ProtocolError> {
+        let Some(mut header) = input.get(..HEADER) else { return Ok(None) };
+        let [size, id, key, word] = [(); 4].map(|()| header.get_u32());
+        let frame = Self { id, key, word, size: size as usize };
+        if input.len() < HEADER + frame.size {
+            input.expect(HEADER + frame.size);
+            return Ok(None);
+        }
+        let is_intact = input.take(HEADER + frame.size)[HEADER..] == frame.body();
+        if is_intact { Ok(Some(frame)) } else { Err(format!("the body of {frame:?} is corrupt").into()) }
+    }
+
+    fn body(self) -> Bytes {
+        static PATTERN: LazyLock<Bytes> = LazyLock::new(|| (0..256 * KIB).map(|at| (at % 251) as u8).collect());
+        PATTERN.slice(self.key as usize % 251..).slice(..self.size)
+    }
+}
