@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use super::{Error, ErrorKind};
 #[derive(Default)]
 pub(super) struct Queue {
     len: AtomicUsize,
+    occupied: AtomicBool,
     /// Made when the first call has to wait, to keep a lone connection small.
     line: Mutex<Option<Box<Line>>>,
 }
@@ -42,6 +43,12 @@ impl Queue {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len.load(Relaxed)
+    }
+
+    /// Whether a new call would overtake nobody, not even one that has been woken and has yet to try.
+    #[inline]
+    pub(super) fn is_clear(&self) -> bool {
+        !self.occupied.load(Relaxed)
     }
 
     /// Waits until `attempt` gives a result. It is called on arrival and on each wake, with whether it may take room.
@@ -81,6 +88,7 @@ impl Queue {
         let line = line.get_or_insert_default();
         let result = edit(line);
         self.len.store(line.waiting.len(), Relaxed);
+        self.occupied.store(line.waiting.len() + line.woken > 0, Relaxed);
         result
     }
 }

@@ -21,6 +21,21 @@ async fn replies_are_matched_by_id_in_any_order() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_call_does_not_overtake_one_that_waits_for_room() {
+    let (client, mut peer) = Peer::session(Options::new().connection_calls(Watermarks::new(1, 0))).await;
+    let eager = client.clone();
+    tokio::spawn(async move { (call(&eager, "first").await, call(&eager, "third").await) });
+    settle().await;
+    let _second = spawn(&client, "second", &PLAIN);
+    for expected in ["first", "second", "third"] {
+        settle().await;
+        let line = peer.read().await.unwrap();
+        assert!(line.ends_with(expected), "{line}");
+        peer.say(&line).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_late_reply_never_reaches_another_caller() {
     for by_position in [false, true] {
         let (client, mut peer) = Peer::session(Options::new()).await;

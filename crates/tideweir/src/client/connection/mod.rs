@@ -112,7 +112,7 @@ impl<C: ClientCodec> Connection<C> {
 
     pub(super) async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
         let mut limit = call.options.limit(self.0.options.timeout);
-        let at_once = (self.0.link.queue.len() == 0).then(|| self.offer(call, limit, |_| true)).flatten();
+        let at_once = self.0.link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten();
         let mut pending = match at_once {
             Some(pending) => pending?,
             None => Box::pin(self.wait_for_room(call, limit)).await?,
