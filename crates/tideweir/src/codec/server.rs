@@ -46,7 +46,7 @@ pub trait ServerCodec: Send + 'static {
         false
     }
 
-    /// Whether the connection closes after this reply. Later calls that have not started never do, and get no reply.
+    /// Whether the connection closes after this reply. Later calls get no reply, and none starts once it is due.
     fn is_last(&self, _tag: &Self::Tag, _response: &Self::Response) -> bool {
         false
     }
