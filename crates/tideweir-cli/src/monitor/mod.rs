@@ -75,10 +75,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // Huge pages would double the monitor's memory, and it gains no speed from them.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
-
     let (monitor, format) = (args.monitor()?, if args.json { Format::Json } else { Format::Text });
     let mut runtime = match args.daemon.threads() {
         1 => Builder::new_current_thread(),

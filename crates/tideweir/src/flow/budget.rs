@@ -32,7 +32,7 @@ pub(crate) struct Budget {
     /// How many accounts are held up for want of memory.
     wanting: AtomicUsize,
     /// How many connections have stalled, by the bytes that each holds.
-    stalled: Mutex<BTreeMap<usize, usize>>,
+    stalled: Mutex<BTreeMap<u32, usize>>,
 }
 
 /// How much of the budget is in use.
@@ -86,11 +86,11 @@ pub(crate) struct Account {
     budget: Arc<Budget>,
     charged: usize,
     /// What was charged when it took the overdraft.
-    overdrawn_from: Option<usize>,
+    overdrawn_from: Option<NonZeroUsize>,
     /// While it has the pass, what it may be charged before its calls are held back again.
     pass_up_to: Option<NonZeroUsize>,
     /// What it is listed with among the stalled, or zero.
-    stalled_with: usize,
+    stalled_with: u32,
     for_relief: Ticket,
     for_overdraft: Ticket,
     wanting: bool,
@@ -165,7 +165,7 @@ impl Account {
     /// Takes the overdraft if it is free, and says whether this account has it.
     fn overdraw(&mut self) -> bool {
         if self.overdrawn_from.is_none() && !self.budget.overdrawn.swap(true, SeqCst) {
-            self.overdrawn_from = Some(self.charged);
+            self.overdrawn_from = NonZeroUsize::new(self.charged.max(1));
             self.budget.for_overdraft.leave(&mut self.for_overdraft);
         }
         self.overdrawn_from.is_some()
@@ -173,7 +173,7 @@ impl Account {
 
     /// Whether it holds notably more than when it took the overdraft.
     fn is_in_debt(&self) -> bool {
-        self.overdrawn_from.is_some_and(|from| self.charged > from + SMALL)
+        self.overdrawn_from.is_some_and(|from| self.charged > from.get() + SMALL)
     }
 
     /// Whether calls that were held back may go on, on the overdraft or else the pass, as long as they produce little.
@@ -209,7 +209,7 @@ impl Account {
         let budget = &*self.budget;
         let before = budget.pressure();
         budget.used.fetch_add(bytes.wrapping_sub(self.charged), SeqCst);
-        self.overdrawn_from.inspect(|from| budget.debt.store(bytes.saturating_sub(*from), SeqCst));
+        self.overdrawn_from.inspect(|from| budget.debt.store(bytes.saturating_sub(from.get()), SeqCst));
         self.charged = bytes;
         if budget.pressure() < before {
             budget.for_relief.wake_all();
@@ -219,13 +219,13 @@ impl Account {
     /// Lists the connection among those whose peer has stopped sending or reading, or takes it off the list.
     #[inline]
     pub(crate) fn set_stalled(&mut self, stalled: bool) {
-        let bytes = if stalled && self.charged > SMALL { self.charged } else { 0 };
+        let bytes = if stalled && self.charged > SMALL { self.charged.try_into().unwrap_or(u32::MAX) } else { 0 };
         if bytes != self.stalled_with {
             self.relist(bytes);
         }
     }
 
-    fn relist(&mut self, bytes: usize) {
+    fn relist(&mut self, bytes: u32) {
         let mut stalled = self.budget.stalled.lock();
         if let Some(count) = stalled.get_mut(&self.stalled_with) {
             *count -= 1;
@@ -248,7 +248,8 @@ impl Account {
         }
         let excess = budget.used().saturating_sub(budget.tight_from() - budget.limit / 8);
         let stalled = budget.stalled.lock();
-        let larger: usize = stalled.range(self.stalled_with + 1..).map(|(bytes, count)| bytes * count).sum();
+        let larger: usize =
+            stalled.range(self.stalled_with.saturating_add(1)..).map(|(bytes, count)| *bytes as usize * count).sum();
         larger < excess || self.overdrawn_from.is_some()
     }
 }

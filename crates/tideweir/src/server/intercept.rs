@@ -54,9 +54,9 @@ pub(crate) struct Interceptor(pub(super) Arc<dyn Fn(Intercepted) -> Verdict + Se
 
 impl Interceptor {
     /// Runs the hook, unless the server stops first.
-    pub(super) async fn run(&self, seat: &Seat, stream: Stream, peer: Peer) -> Option<Intercepted> {
+    pub(super) async fn run(&self, seat: &Seat, id: u64, stream: Stream, peer: Peer) -> Option<Intercepted> {
         let server = &seat.server;
-        let connection = Connection::new(server.clone(), seat.id, peer);
+        let connection = Connection::new(server.clone(), id, peer);
         let account = Account::new(server.budget.clone());
         let verdict = (self.0)(Intercepted { stream, input: ReadBuf::default(), connection, account });
         match select(verdict, pin!(server.reached(Phase::Stopped))).await {

@@ -121,6 +121,11 @@ impl Shared {
         self.open.load(SeqCst)
     }
 
+    /// Counts a new connection, and returns its number.
+    pub(super) fn next_id(&self) -> u64 {
+        self.accepted.fetch_add(1, Relaxed)
+    }
+
     pub(crate) fn accepted(&self) -> u64 {
         self.accepted.load(Relaxed)
     }
@@ -151,7 +156,6 @@ impl Shared {
 /// Counts a connection as open, from when it is accepted until this is dropped.
 pub(super) struct Seat {
     pub(super) server: Arc<Shared>,
-    pub(super) id: u64,
     /// The count of the I/O thread that it is on.
     thread_load: Option<Arc<AtomicUsize>>,
 }
@@ -160,7 +164,7 @@ impl Seat {
     pub(super) fn new(server: Arc<Shared>, thread_load: Option<Arc<AtomicUsize>>) -> Self {
         server.open.fetch_add(1, SeqCst);
         thread_load.iter().for_each(|load| _ = load.fetch_add(1, Relaxed));
-        Self { id: server.accepted.fetch_add(1, Relaxed), server, thread_load }
+        Self { server, thread_load }
     }
 }
 

@@ -35,17 +35,18 @@ use crate::net::{Peer, Stream};
 ///
 /// Opening it is a task of its own, so that the task that stays carries none of the memory for that.
 pub(super) fn spawn<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, peer: Peer) {
+    let id = seat.server.next_id();
     tokio::spawn(async move {
         #[cfg(feature = "tls")]
         let Some(stream) = handshake::accept(&seat.server, stream, peer).await else { return };
         let (stream, work) = match &seat.server.settings.interceptor {
             None => (stream, None),
-            Some(interceptor) => match interceptor.run(&seat, stream, peer).await {
+            Some(interceptor) => match interceptor.run(&seat, id, stream, peer).await {
                 Some(Intercepted { stream, input, .. }) => (stream, Some(Work::resume(input))),
                 None => return,
             },
         };
-        let shares = Shares::new(&seat, peer);
+        let shares = Shares::new(&seat, id, peer);
         #[cfg(feature = "tls")]
         if let Some(identity) = stream.peer_identity() {
             shares.connection.set(identity);
@@ -55,6 +56,7 @@ pub(super) fn spawn<S: Service>(service: Arc<S>, seat: Seat, stream: Stream, pee
     });
 }
 
+/// With Thrift's codec, its task just fits in 512 bytes; one more word costs every idle connection 128.
 struct Driver<S: Host> {
     host: S,
     stream: Stream,
@@ -96,10 +98,10 @@ struct Shares {
 }
 
 impl Shares {
-    fn new(seat: &Seat, peer: Peer) -> Self {
-        tracing::debug!(%peer, id = seat.id, "connection opened");
+    fn new(seat: &Seat, id: u64, peer: Peer) -> Self {
+        tracing::debug!(%peer, id, "connection opened");
         Self {
-            connection: Connection::new(seat.server.clone(), seat.id, peer),
+            connection: Connection::new(seat.server.clone(), id, peer),
             permits: Permits::new(seat.server.admission.clone()),
             account: Account::new(seat.server.budget.clone()),
             unsent: 0,
