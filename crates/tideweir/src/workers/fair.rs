@@ -4,18 +4,28 @@ use std::mem;
 
 /// Emptied queues kept for reuse, so that a flow coming and going allocates nothing.
 const SPARE_QUEUES: usize = 32;
+/// A flow stays fresh through a burst of this many items, so that one hiccup does not put it behind every backlog.
+const BURST: usize = 8;
+/// It loses that standing if it has not emptied after this many turns.
+const FRESH_TURNS: u8 = 32;
 
 /// A queue that serves its flows in turn.
 ///
-/// Every other turn goes to a flow that had nothing queued, as in fq_codel. A caller that sends one call at a time
+/// Every other turn goes to a *fresh* flow, one that lately had nothing queued, as in fq_codel. A caller that keeps up
 /// therefore waits for a job or two, however many others have a backlog.
 pub(super) struct FairQueue<T> {
-    flows: HashMap<u64, VecDeque<T>>,
+    flows: HashMap<u64, Flow<T>>,
     fresh: VecDeque<u64>,
     backlogged: VecDeque<u64>,
     served_fresh: bool,
     len: usize,
     spare: Vec<VecDeque<T>>,
+}
+
+struct Flow<T> {
+    items: VecDeque<T>,
+    /// Zero once it has a backlog.
+    fresh_turns: u8,
 }
 
 impl<T> FairQueue<T> {
@@ -28,8 +38,14 @@ impl<T> FairQueue<T> {
         self.len
     }
 
-    pub(super) fn len_of(&self, flow: u64) -> usize {
-        self.flows.get(&flow).map_or(0, VecDeque::len)
+    /// How many items `flow` has queued, and whether one more would be part of a backlog.
+    pub(super) fn standing(&self, flow: u64) -> (usize, bool) {
+        self.flows.get(&flow).map_or((0, false), |it| (it.items.len(), it.fresh_turns == 0 || it.items.len() >= BURST))
+    }
+
+    /// Notes that `flow` has a backlog which is not in the queue.
+    pub(super) fn set_behind(&mut self, flow: u64) {
+        self.flows.get_mut(&flow).into_iter().for_each(|flow| flow.fresh_turns = 0);
     }
 
     /// About how many items would leave before one more from a flow that has `queued` of them.
@@ -40,31 +56,36 @@ impl<T> FairQueue<T> {
 
     /// A flow that `is_behind` has a backlog elsewhere, and does not count as fresh even with nothing queued here.
     pub(super) fn push(&mut self, flow: u64, item: T, is_behind: bool) {
-        let queue = self.flows.entry(flow).or_insert_with(|| {
+        let flow = self.flows.entry(flow).or_insert_with(|| {
             if is_behind { &mut self.backlogged } else { &mut self.fresh }.push_back(flow);
-            self.spare.pop().unwrap_or_default()
+            Flow { items: self.spare.pop().unwrap_or_default(), fresh_turns: FRESH_TURNS }
         });
-        queue.push_back(item);
+        flow.items.push_back(item);
+        if is_behind {
+            flow.fresh_turns = 0;
+        }
         self.len += 1;
     }
 
     pub(super) fn pop(&mut self) -> Option<T> {
         self.served_fresh = self.backlogged.is_empty() || !(self.served_fresh || self.fresh.is_empty());
-        let flow = if self.served_fresh { self.fresh.pop_front() } else { self.backlogged.pop_front() }?;
-        let Entry::Occupied(mut queue) = self.flows.entry(flow) else { unreachable!("a flow in line has a queue") };
-        let item = queue.get_mut().pop_front();
+        let id = if self.served_fresh { self.fresh.pop_front() } else { self.backlogged.pop_front() }?;
+        let Entry::Occupied(mut entry) = self.flows.entry(id) else { unreachable!("a flow in line has a queue") };
+        let flow = entry.get_mut();
+        let item = flow.items.pop_front();
+        flow.fresh_turns = flow.fresh_turns.saturating_sub(1);
         self.len -= 1;
-        if !queue.get().is_empty() {
-            self.backlogged.push_back(flow);
-        } else if let (emptied, true) = (queue.remove(), self.spare.len() < SPARE_QUEUES) {
-            self.spare.push(emptied);
+        if !flow.items.is_empty() {
+            if flow.fresh_turns > 0 { &mut self.fresh } else { &mut self.backlogged }.push_back(id);
+        } else if let (emptied, true) = (entry.remove(), self.spare.len() < SPARE_QUEUES) {
+            self.spare.push(emptied.items);
         }
         item
     }
 
     /// Removes and returns the items of `flow` that are `unwanted`.
     pub(super) fn extract(&mut self, flow: u64, mut unwanted: impl FnMut(&T) -> bool) -> VecDeque<T> {
-        let Some(queue) = self.flows.get_mut(&flow) else { return VecDeque::new() };
+        let Some(Flow { items: queue, .. }) = self.flows.get_mut(&flow) else { return VecDeque::new() };
         let removed: VecDeque<T>;
         (removed, *queue) = mem::take(queue).into_iter().partition(|item| unwanted(item));
         self.len -= removed.len();

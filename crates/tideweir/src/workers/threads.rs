@@ -118,7 +118,7 @@ impl Workers {
     /// Asks for room in the queue. No thread is woken until [`notify`](Self::notify).
     pub(crate) fn admit(&self, terms: Terms, ticket: &mut Ticket, waker: &Waker) -> Result<Vacancy<'_>, NoRoom> {
         let mut state = self.state.lock();
-        let queued = state.queue.len_of(terms.flow);
+        let (queued, has_backlog) = state.queue.standing(terms.flow);
         let overloaded = state.last_shed.is_some_and(|shed| terms.queued_at < shed + OVERLOAD_MEMORY);
         if let (true, Some(start_by)) = (overloaded, terms.start_by) {
             let wait = state.typical_job.mul_f64(state.queue.ahead_of(queued) as f64 / self.threads as f64);
@@ -128,9 +128,10 @@ impl Workers {
             }
         }
         // No flow may hold more than is left free, and the last eighth is for flows that are not falling behind.
-        let is_behind = queued > 0 || ticket.is_issued();
+        let is_behind = has_backlog || ticket.is_issued();
         let usable = self.capacity - if is_behind { self.capacity / 8 } else { 0 };
         if queued >= usable.saturating_sub(state.queue.len()) {
+            state.queue.set_behind(terms.flow);
             self.room.join(ticket, waker);
             return Err(NoRoom::Full);
         }

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tideweir::stats::Pause;
 use tideweir::{Order, Pool};
@@ -60,6 +61,25 @@ async fn a_full_queue_pauses_the_sender_and_lets_a_polite_caller_go_first() {
     for mut flooder in flooders {
         assert_eq!(flooder.replies(200).await, numbered(200, "ok"));
     }
+}
+
+#[tokio::test]
+async fn a_short_burst_does_not_put_a_polite_caller_behind_a_flood() {
+    let (server, probe) = start(|server| server.run_on("block", one_thread()));
+    let _flooders = crowd(&server, 100, &"block\n".repeat(256)).await;
+    until(|| stats(&server).pauses(Pause::Pool) > 80).await;
+    for finished in (50..=1000).step_by(50) {
+        probe.unblock(50);
+        until(|| stats(&server).method("block").unwrap().calls == finished).await;
+    }
+
+    let mut polite = crowd(&server, 1, &("block\n".repeat(4) + "note\n")).await.remove(0);
+    until(|| stats(&server).pauses(Pause::Barrier) == 1).await;
+    probe.unblock(10);
+    until(|| probe.notes.load(SeqCst) == 1).await;
+    assert_eq!(polite.replies(4).await, numbered(4, "ok"));
+    drop(server);
+    probe.unblock(1);
 }
 
 #[tokio::test]
