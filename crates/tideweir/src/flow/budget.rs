@@ -139,6 +139,14 @@ impl Account {
         }
     }
 
+    /// Whether a read buffer that holds `len` bytes may grow, as [`allows`](Self::allows) has it.
+    ///
+    /// The reserve is for the first read of a message; a large one goes on only on the overdraft.
+    #[inline]
+    pub(crate) fn allows_reading(&mut self, len: usize, waker: &Waker) -> bool {
+        self.allows(len, if len < SMALL { Pressure::Tight } else { Pressure::Free }, waker)
+    }
+
     /// Has `waker` woken when the pressure falls.
     pub(crate) fn wait(&mut self, waker: &Waker) {
         if !self.wanting {

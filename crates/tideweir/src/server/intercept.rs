@@ -9,7 +9,7 @@ use futures_util::future::{Either, select};
 use super::Connection;
 use super::shared::{Phase, Seat};
 use crate::buffer::ReadBuf;
-use crate::flow::{Account, Pressure, SMALL};
+use crate::flow::Account;
 use crate::net::{Peer, Stream};
 
 /// A connection that a server has accepted and is not serving; see [`Server::intercept`](super::Server::intercept).
@@ -27,8 +27,7 @@ impl Intercepted {
     /// Reads once into `input`, when the server's memory budget allows. `held` is what else the connection holds.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, held: usize) -> Poll<io::Result<usize>> {
         self.account.settle(held + self.input.memory(), false);
-        let up_to = if self.input.len() < SMALL { Pressure::Tight } else { Pressure::Free };
-        if self.input.must_grow() && !self.account.allows(self.input.len(), up_to, cx.waker()) {
+        if self.input.must_grow() && !self.account.allows_reading(self.input.len(), cx.waker()) {
             return Poll::Pending;
         }
         self.account.stop_waiting();

@@ -10,7 +10,7 @@ use super::host::{Host, RequestOf, TagOf};
 use super::turn::{Turn, poll_io};
 use crate::buffer::ReadBuf;
 use crate::codec::{Call, Failure, Headers, ProtocolError, ServerCodec};
-use crate::flow::{Place, Pressure, SMALL, Ticket};
+use crate::flow::{Place, Ticket};
 use crate::server::Shared;
 use crate::server::settings::FOREVER;
 use crate::stats::{Close, Pause};
@@ -90,10 +90,8 @@ impl<S: Host> Turn<'_, '_, S> {
     #[inline(never)]
     fn read(&mut self) -> Next {
         if self.work.input.must_grow() {
-            // The reserve is for the first read of a message; a large one goes on only on the overdraft.
-            let up_to = if self.work.input.len() < SMALL { Pressure::Tight } else { Pressure::Free };
             self.account.update(self.memory());
-            if !self.account.allows(self.work.input.len(), up_to, self.cx.waker()) {
+            if !self.account.allows_reading(self.work.input.len(), self.cx.waker()) {
                 return Break(Some(Pause::Memory));
             }
         }
