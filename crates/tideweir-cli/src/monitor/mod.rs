@@ -30,10 +30,11 @@ Examples:
   tideweir monitor --targets hive-1:9083,hive-2:9083 --transport buffered --once
   tideweir monitor --targets fleet.txt --idl calc.thrift --method add --arguments '{\"a\": 1, \"b\": 2}' --expect 3",
     mut_arg("timeout", |arg| {
-        arg.default_value("0s").hide_default_value(true).help("How long a probe may take [default: one interval]")
+        let help = "How long a probe may take [default: one interval]";
+        arg.value_parser(humantime::parse_duration).default_value("0s").hide_default_value(true).help(help)
     }),
     mut_arg("max_reply", |arg| arg.default_value("1")),
-    mut_arg("threads", |arg| arg.default_value("1").help("How many threads make probes; only costly ones need more"))
+    mut_arg("threads", |arg| arg.help("How many threads make probes [default: the cores that the process may use]"))
 )]
 pub struct Args {
     /// A file with one host:port a line, re-read when it changes; or a:1,b:2, dns:NAME:PORT or etcd://HOST:PORT/PREFIX

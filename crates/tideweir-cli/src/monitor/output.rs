@@ -59,8 +59,7 @@ impl Format {
             };
         }
         print(&text)?;
-        eprintln!("{}", State::ALL.map(|state| format!("{} {state}", status.count(state))).join(", "));
-        Ok(())
+        writeln!(io::stderr(), "{}", State::ALL.map(|state| format!("{} {state}", status.count(state))).join(", "))
     }
 }
 
