@@ -22,18 +22,21 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::terminal::one_of;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Serve, call, load-test, proxy and monitor Thrift services.
 #[derive(Parser)]
-#[command(name = "tideweir", version)]
+#[command(name = "tideweir", version, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 
-    /// The least severe events to log: error, warn, info, debug or trace.
-    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    /// The least severe events to log
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL", ignore_case = true)]
+    #[arg(value_parser = one_of::<Level>(["error", "warn", "info", "debug", "trace"]))]
     log: Level,
 }
 

@@ -3,8 +3,10 @@
 use std::fmt::{self, Write};
 use std::io;
 use std::process::ExitCode;
+use std::str::FromStr;
 
 use anstyle::{AnsiColor, Style};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tideweir_idl::drives_terminal;
 
 /// Prints a command's error, and returns the status to exit with.
@@ -12,8 +14,8 @@ pub fn report(error: anyhow::Error) -> ExitCode {
     // As in `tideweir describe ... | head`: the reader has seen enough, and needs no message.
     let is_cut_off = error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
     if !is_cut_off {
-        let (style, lines) = (AnsiColor::Red.on_default().bold(), format!("{error:#}"));
-        anstream::eprintln!("{style}error{style:#}: {}", lines.lines().map(printable).collect::<Vec<_>>().join("\n"));
+        let style = AnsiColor::Red.on_default().bold();
+        anstream::eprintln!("{style}error{style:#}: {}", printable_lines(&error));
     }
     ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
 }
@@ -34,6 +36,14 @@ impl fmt::Display for Misuse {
 
 impl std::error::Error for Misuse {}
 
+/// Parses a flag's value, with its choices known to `--help` and to completions.
+pub fn one_of<T>(names: impl IntoIterator<Item = impl Into<PossibleValue>>) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err: Into<Box<dyn std::error::Error + Send + Sync>>> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
 /// Outside text on one line, with escapes for whatever a terminal would act on.
 pub fn printable(text: impl fmt::Display) -> String {
     let mut safe = String::new();
@@ -41,6 +51,11 @@ pub fn printable(text: impl fmt::Display) -> String {
         if drives_terminal(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe
+}
+
+/// An error and its causes, made [`printable`] line by line.
+pub fn printable_lines(error: &anyhow::Error) -> String {
+    format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n")
 }
 
 /// Whether standard output takes colours, given where it leads and `NO_COLOR`.

@@ -1,145 +1,92 @@
 //! A call for each line of standard input, in memory that does not grow with their number.
 
-use std::future::poll_fn;
 use std::io;
 use std::process::ExitCode;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
-use std::{mem, thread, vec};
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context, bail};
 use futures_util::stream::{FuturesOrdered, StreamExt};
 use tideweir_thrift::ClientError;
 use tokio::sync::{OnceCell, mpsc};
+use tokio::task::spawn_blocking;
 
-use super::Target;
+use super::input::{Input, Line};
 use super::output::{Output, Verdict};
-use super::request::{Encoder, Request};
-use crate::arguments::Records;
+use super::{Answer, Target};
 use crate::connect::explain;
 
-/// How long standard input may stay silent before the user is told what the command is waiting for.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A line's number, and its reply or what went wrong.
+type Finished = (u64, Result<Answer, String>);
 
-pub async fn run(target: &Target, mut input: Input, depth: usize, mut output: Output) -> anyhow::Result<ExitCode> {
-    let client = OnceCell::new();
-    let mut in_flight = FuturesOrdered::new();
-    let (mut reading, mut last_line, mut failed, mut broken) = (true, 0, false, false);
-    let mut unreadable = Ok(());
+pub async fn run(target: &Target, input: Input, depth: usize, show_headers: bool) -> anyhow::Result<ExitCode> {
+    // Printing has a thread of its own, since a reader that stalls would otherwise run the calls in flight out of time.
+    let (printer, finished) = mpsc::channel(depth * 2);
+    let printing = spawn_blocking(move || print(finished, Output::lines(show_headers)));
+    let called = call(target, input, depth, printer).await;
+    let all_returned = printing.await??;
+    Ok(ExitCode::from(if called? { u8::from(!all_returned) } else { 2 }))
+}
+
+/// Returns whether any line could be sent. A call starts only when the printer has room for its answer.
+async fn call(
+    target: &Target,
+    mut input: Input,
+    depth: usize,
+    printer: mpsc::Sender<Finished>,
+) -> anyhow::Result<bool> {
+    let (client, mut in_flight) = (OnceCell::new(), FuturesOrdered::new());
+    let (mut reading, mut broken, mut last_line, mut unreadable) = (true, false, 0, Ok(()));
     loop {
-        let event = poll_fn(|cx| {
-            let wants_more = reading && !broken;
-            if wants_more
-                && in_flight.len() < depth
-                && let Poll::Ready(line) = input.poll_next(cx)
-            {
-                return Poll::Ready(Ok(Event::Read(line)));
+        let next = async { Some((printer.reserve().await.ok()?, input.next().await?)) };
+        tokio::select! {
+            biased;
+            next = next, if reading && !broken && in_flight.len() < depth => match next {
+                Some((room, Ok(Line { number, request }))) => {
+                    last_line = number;
+                    let call = match request {
+                        Ok(request) => Ok(target.call(client.get_or_try_init(|| target.connect()).await?, request)),
+                        Err(mistake) => Err(mistake.to_string()),
+                    };
+                    in_flight.push_back(async move {
+                        match call {
+                            Ok(call) => (room, number, Ok(call.await)),
+                            Err(mistake) => (room, number, Err(mistake)),
+                        }
+                    });
+                }
+                Some((_, Err(error))) => (reading, unreadable) = (false, Err(error)),
+                None => reading = false,
+            },
+            Some((room, number, answer)) = in_flight.next() => {
+                // After a timeout the call may still be running, and the next must not overtake it.
+                broken |= matches!(&answer, Ok(Err(error @ ClientError::Call(_))) if !error.is_refused());
+                room.send((number, answer.and_then(|called| called.map_err(|error| explain(&error)))));
             }
-            match in_flight.poll_next_unpin(cx) {
-                Poll::Ready(Some(answer)) => Poll::Ready(Ok(Event::Answered(answer))),
-                Poll::Ready(None) if !wants_more => Poll::Ready(output.flush().map(|()| Event::Finished)),
-                // Whoever writes the next line may be waiting to read the last answer.
-                _ => output.flush().map_or_else(|error| Poll::Ready(Err(error)), |()| Poll::Pending),
-            }
-        });
-        match event.await? {
-            Event::Read(Some(Ok(Line { number, request }))) => {
-                last_line = number;
-                let call = match request {
-                    Ok(request) => Ok(target.call(client.get_or_try_init(|| target.connect()).await?, request)),
-                    Err(mistake) => Err(mistake),
-                };
-                in_flight.push_back(async move {
-                    match call {
-                        Ok(call) => (number, Ok(call.await)),
-                        Err(mistake) => (number, Err(mistake)),
-                    }
-                });
-            }
-            Event::Read(Some(Err(error))) => (reading, unreadable) = (false, Err(error)),
-            Event::Read(None) => reading = false,
-            Event::Answered((number, answer)) => {
-                let problem = match answer {
-                    Ok(Ok(answer)) => match output.answer(answer)? {
-                        Verdict::Returned => continue,
-                        Verdict::Threw => None,
-                        Verdict::Unreadable(problem) => Some(problem),
-                    },
-                    Ok(Err(error)) => {
-                        // After a timeout the call may still be running, and the next must not overtake it.
-                        broken |= matches!(error, ClientError::Call(_)) && !error.is_refused();
-                        Some(explain(&error))
-                    }
-                    Err(mistake) => Some(mistake.to_string()),
-                };
-                problem.iter().try_for_each(|problem| output.error(number, problem))?;
-                failed = true;
-            }
-            Event::Finished => break,
+            else => break,
         }
     }
     unreadable.context("cannot read standard input")?;
     if broken && reading {
         bail!("the batch stopped; nothing after line {last_line} was sent");
     }
-    Ok(ExitCode::from(if !client.initialized() { 2 } else { u8::from(failed) }))
+    Ok(client.initialized())
 }
 
-enum Event<T> {
-    Read(Option<io::Result<Line>>),
-    Answered(T),
-    Finished,
-}
-
-struct Line {
-    number: u64,
-    request: anyhow::Result<Request>,
-}
-
-/// The lines of standard input, which a thread of their own reads and encodes a bufferful at a time.
-pub struct Input {
-    chunks: mpsc::Receiver<Vec<io::Result<Line>>>,
-    chunk: vec::IntoIter<io::Result<Line>>,
-}
-
-impl Input {
-    pub fn spawn(mut encoder: Encoder) -> Self {
-        let (sender, chunks) = mpsc::channel(1);
-        thread::spawn(move || {
-            let (mut records, mut chunk) = (Records::new(io::stdin().lock()), Vec::new());
-            while let Some(record) = records.next().transpose() {
-                let is_last = record.is_err();
-                chunk.push(record.map(|(number, json)| Line { number, request: encoder.encode(json) }));
-                let is_unwanted = !records.is_ready() && sender.blocking_send(mem::take(&mut chunk)).is_err();
-                if is_last || is_unwanted {
-                    break;
-                }
-            }
-            if !chunk.is_empty() {
-                _ = sender.blocking_send(chunk);
-            }
-        });
-        Self { chunks, chunk: Vec::new().into_iter() }
-    }
-
-    /// Waits for the first line.
-    pub async fn unless_empty(mut self, was_asked_for: bool) -> Option<Self> {
-        let first = match tokio::time::timeout(PATIENCE, self.chunks.recv()).await {
-            Ok(first) => first,
-            Err(_) => {
-                if !was_asked_for {
-                    tracing::info!("waiting for JSON on standard input; to call with no arguments, pass '{{}}'");
-                }
-                self.chunks.recv().await
-            }
+/// Returns whether every call returned.
+fn print(mut finished: mpsc::Receiver<Finished>, mut output: Output) -> io::Result<bool> {
+    let mut all_returned = true;
+    while let Some((number, answer)) = finished.blocking_recv() {
+        let verdict = match answer {
+            Ok(answer) => output.answer(answer)?,
+            Err(problem) => Verdict::Failed(problem),
         };
-        Some(Self { chunk: first?.into_iter(), ..self })
-    }
-
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<io::Result<Line>>> {
-        if self.chunk.len() == 0 {
-            self.chunk = ready!(self.chunks.poll_recv(cx)).unwrap_or_default().into_iter();
+        if let Verdict::Failed(problem) = &verdict {
+            output.error(number, problem)?;
         }
-        Poll::Ready(self.chunk.next())
+        all_returned &= matches!(verdict, Verdict::Returned);
+        // Whoever writes the next line may be waiting to read this answer.
+        if finished.is_empty() {
+            output.flush()?;
+        }
     }
+    output.flush().map(|()| all_returned)
 }

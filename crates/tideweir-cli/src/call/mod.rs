@@ -1,23 +1,28 @@
 //! `tideweir call`
 
 mod batch;
+mod input;
 mod output;
 mod request;
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
-use std::num::NonZeroUsize;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use tideweir::client::{CallOptions, Endpoint};
+use clap::value_parser;
+use tideweir::client::{Backends, CallOptions, Endpoint, ErrorKind};
 use tideweir_thrift::dynamic::Method;
-use tideweir_thrift::{Client, ClientBuilder, ClientError, Reply};
+use tideweir_thrift::{Client, ClientBuilder, ClientError, Reply, Transport};
+use tokio::sync::watch;
 
+use self::input::Input;
 use self::output::{Output, Verdict};
 use self::request::{Encoder, Request};
 use crate::connect::{ConnectArgs, Destination, explain};
 use crate::idl::IdlArgs;
+use crate::terminal::misuse;
 use crate::{arguments, daemon};
 
 const EXAMPLES: &str = r#"Examples:
@@ -46,12 +51,13 @@ pub struct Args {
 
     /// An object keyed by parameter name, `@file`, or `-` for JSON Lines on standard input
     ///
-    /// Without it, standard input is read unless it is a terminal, and no input means {}.
+    /// Without it, standard input is read unless it is a terminal, and an empty pipe means {}.
     json: Option<String>,
 
     /// Keep up to this many calls of a batch in flight, instead of waiting for each
     #[arg(long, value_name = "DEPTH", default_value = "1", default_missing_value = "64", num_args = 0..=1)]
-    pipeline: NonZeroUsize,
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    pipeline: u16,
 
     /// Print each reply's headers to standard error
     #[arg(long)]
@@ -72,34 +78,66 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let request = match json.or(io::stdin().is_terminal().then_some("{}")) {
         None | Some("-" | "@-") => None,
-        Some(argument) => Some(encoder.encode(&arguments::inline_or_file(argument)?)?),
+        Some(argument) => Some(request(&mut encoder, argument)?),
     };
+    let transport = args.connect.transport(Some(&args.destination));
+    if args.show_headers && !transport.has_headers() {
+        return Err(misuse(format!("--show-headers needs --transport header, ttheader or http, not {transport}")));
+    }
     let target = Target {
         builder: args.connect.builder(Some(&args.destination))?,
         endpoint: args.destination.endpoint,
         options: args.connect.call_options(),
+        is_http: transport == Transport::Http,
     };
+    // A file that is empty, as a failed export leaves it, is a batch of no calls.
+    let is_batch = json.is_some() || Input::is_a_file();
     daemon::run(async {
         if let Some(request) = request {
             return once(&target, request, args.show_headers).await;
         }
-        match batch::Input::spawn(encoder.clone()).unless_empty(json.is_some()).await {
-            Some(input) => batch::run(&target, input, args.pipeline.get(), Output::lines(args.show_headers)).await,
-            None if json.is_some() => Ok(ExitCode::SUCCESS),
+        match Input::spawn(encoder.clone()).unless_empty(is_batch).await {
+            Some(input) => batch::run(&target, input, args.pipeline.into(), args.show_headers).await,
+            None if is_batch => {
+                tracing::info!("standard input is empty, so no call was made");
+                Ok(ExitCode::SUCCESS)
+            }
             None => once(&target, encoder.encode(b"{}")?, args.show_headers).await,
         }
     })
 }
 
+/// The one call that an argument on the command line stands for.
+fn request(encoder: &mut Encoder, argument: &str) -> anyhow::Result<Request> {
+    let json = arguments::inline_or_file(argument)?;
+    encoder.encode(&json).map_err(|mistake| {
+        let values = serde_json::Deserializer::from_slice(&json).into_iter::<serde::de::IgnoredAny>();
+        if values.take(2).flatten().count() == 2 {
+            misuse("there are several JSON values; to make a call for each, give them on standard input")
+        } else if Path::new(argument).is_file() {
+            misuse(format!("{mistake}; to read the file, write @{argument}"))
+        } else {
+            mistake
+        }
+    })
+}
+
 async fn once(target: &Target, request: Request, show_headers: bool) -> anyhow::Result<ExitCode> {
-    let answer = target.call(&target.connect().await?, request).await.map_err(|error| anyhow!(explain(&error)))?;
+    let answer = target.call(&target.connect().await?, request).await.map_err(failure)?;
     let mut output = Output::single(show_headers);
     let verdict = output.answer(answer)?;
     output.flush()?;
     match verdict {
         Verdict::Returned => Ok(ExitCode::SUCCESS),
         Verdict::Threw => Ok(ExitCode::FAILURE),
-        Verdict::Unreadable(problem) => Err(anyhow!(problem)),
+        Verdict::Failed(problem) => Err(anyhow!(problem)),
+    }
+}
+
+fn failure(error: ClientError) -> anyhow::Error {
+    match &error {
+        ClientError::Call(cause) if cause.kind() == ErrorKind::Invalid => misuse(explain(&error)),
+        _ => anyhow!(explain(&error)),
     }
 }
 
@@ -108,15 +146,24 @@ struct Target {
     builder: ClientBuilder,
     endpoint: Endpoint,
     options: CallOptions,
+    is_http: bool,
 }
 
 /// A reply and the method that it is for. A oneway call has none.
 type Answer = Option<(Method, Reply)>;
 
 impl Target {
-    /// Opens one connection, on which nothing is ever retried.
+    /// A client with one connection, which never retries a call.
     async fn connect(&self) -> anyhow::Result<Client> {
-        self.builder.connect(&self.endpoint).await.map_err(|error| anyhow!(explain(&error.into())))
+        let client = if self.is_http {
+            // HTTP keeps no session on a connection, and its servers close them at will, so that one is reopened.
+            // A channel leaves a name as it is, where a list would spread the calls over its addresses.
+            let only = Backends::channel(watch::channel(vec![self.endpoint.clone()]).1);
+            self.builder.clone().options(|options| options.max_connections(1).retries(0).eject_after(0)).build(only)
+        } else {
+            self.builder.connect(&self.endpoint).await
+        };
+        client.map_err(|error| failure(error.into()))
     }
 
     async fn call(&self, client: &Client, Request { method, body }: Request) -> Result<Answer, ClientError> {

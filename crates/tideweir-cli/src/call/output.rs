@@ -15,8 +15,8 @@ pub struct Output {
 pub enum Verdict {
     Returned,
     Threw,
-    /// The reply does not fit the IDL, so nothing was printed.
-    Unreadable(String),
+    /// There is no reply, or none that fits the IDL, so nothing was printed.
+    Failed(String),
 }
 
 impl Output {
@@ -34,11 +34,12 @@ impl Output {
     pub fn answer(&mut self, answer: Answer) -> io::Result<Verdict> {
         let Some((method, reply)) = answer else { return self.print("null").map(|()| Verdict::Returned) };
         for (name, value) in reply.headers.iter().filter(|_| self.show_headers) {
-            eprintln!("{}: {}", printable(String::from_utf8_lossy(name)), printable(String::from_utf8_lossy(value)));
+            let [name, value] = [name, value].map(|bytes| printable(String::from_utf8_lossy(bytes)));
+            writeln!(io::stderr(), "{name}: {value}")?;
         }
         let outcome = match method.decode_reply(reply.protocol, &reply.body) {
             Ok(outcome) => outcome,
-            Err(error) => return Ok(Verdict::Unreadable(format!("cannot read the reply: {error}"))),
+            Err(error) => return Ok(Verdict::Failed(format!("cannot read the reply: {error}"))),
         };
         match (outcome.json(), outcome.exception()) {
             (None, _) => self.print("null")?,
@@ -54,7 +55,8 @@ impl Output {
 
     /// Stands in for the reply to a line of a batch, so that input and output stay in step.
     pub fn error(&mut self, line: u64, problem: &str) -> io::Result<()> {
-        eprintln!("error: line {line}: {problem}");
+        let problem = printable(problem);
+        writeln!(io::stderr(), "error: line {line}: {problem}")?;
         self.print(serde_json::json!({ "error": problem }))
     }
 

@@ -6,7 +6,7 @@ mod tls;
 
 use std::time::Duration;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, TypedValueParser};
 use tideweir::client::{CallOptions, Options};
 use tideweir::codec::Headers;
 use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
@@ -14,7 +14,7 @@ use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
 pub use self::destination::Destination;
 use self::sasl::SaslArgs;
 use self::tls::TlsArgs;
-use crate::terminal::{misuse, printable};
+use crate::terminal::{misuse, one_of, printable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -40,7 +40,7 @@ pub struct ConnectArgs {
     headers: Vec<(String, String)>,
 
     /// How long a call may take
-    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = timeout)]
     pub timeout: Duration,
 
     /// Compress calls, on the header transport
@@ -62,12 +62,7 @@ impl ConnectArgs {
     /// A client's settings, with those of the destination if there is only one. It may ask for a password.
     pub fn builder(&self, destination: Option<&Destination>) -> anyhow::Result<ClientBuilder> {
         let url = destination.and_then(|destination| destination.url.clone());
-        let transport = match self.transport {
-            Some(transport) => transport,
-            None if url.is_some() || self.path.is_some() => Transport::Http,
-            None if self.sasl.is_given() => Transport::Sasl,
-            None => Transport::Framed,
-        };
+        let transport = self.transport(destination);
         let is_http = transport == Transport::Http;
         for (given, flag, works, needs) in [
             (!self.headers.is_empty(), "--header", transport.has_headers(), "header, ttheader or http"),
@@ -107,6 +102,16 @@ impl ConnectArgs {
         Ok(builder)
     }
 
+    /// The one that was named, or else the one that the other flags imply.
+    pub fn transport(&self, destination: Option<&Destination>) -> Transport {
+        match self.transport {
+            Some(transport) => transport,
+            None if destination.is_some_and(|it| it.url.is_some()) || self.path.is_some() => Transport::Http,
+            None if self.sasl.is_given() => Transport::Sasl,
+            None => Transport::Framed,
+        }
+    }
+
     /// The settings that apply to a plain connection.
     pub fn options(&self) -> anyhow::Result<Options> {
         Ok(self.tls.build()?.into_iter().fold(Options::new(), Options::tls))
@@ -142,14 +147,17 @@ pub fn explain(error: &ClientError) -> String {
 
 /// The library's text, with its settings called by their flags.
 pub fn with_flags(text: &str) -> String {
-    let mut text = text.replace("connect_timeout", "--timeout");
+    let mut text = text.replace("connect_timeout", "--timeout").replace("max_message_size", "--max-reply");
+    if text.contains("bytes is over the limit of") && text.starts_with("bad reply") {
+        text += "; raise --max-reply";
+    }
     for setting in ["transport", "protocol", "tls"] {
         text = text.replace(&format!("`{setting}`"), &format!("--{setting}"));
     }
     text
 }
 
-fn transports() -> impl TypedValueParser<Value = Transport> {
+pub fn transports() -> impl TypedValueParser<Value = Transport> {
     let names = [
         PossibleValue::new("framed").help("Most servers"),
         PossibleValue::new("buffered").alias("unframed").help("No frames: Hive's metastore, Impala, HBase"),
@@ -158,11 +166,17 @@ fn transports() -> impl TypedValueParser<Value = Transport> {
         PossibleValue::new("sasl").help("HiveServer2, and anything behind Kerberos"),
         PossibleValue::new("http").help("A POST for each call; ADDR may be a URL"),
     ];
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Transport>())
+    one_of(names)
 }
 
-fn protocols() -> impl TypedValueParser<Value = Protocol> {
-    PossibleValuesParser::new(["binary", "compact", "json"]).try_map(|name| name.parse::<Protocol>())
+pub fn protocols() -> impl TypedValueParser<Value = Protocol> {
+    one_of(["binary", "compact", "json"])
+}
+
+fn timeout(text: &str) -> anyhow::Result<Duration> {
+    let timeout = humantime::parse_duration(text)?;
+    anyhow::ensure!(!timeout.is_zero(), "every call would time out; to wait long, write a time such as 24h");
+    Ok(timeout)
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {

@@ -18,7 +18,7 @@ pub struct SaslArgs {
     #[arg(short, long, value_name = "NAME")]
     user: Option<String>,
 
-    /// A file whose first line is the password
+    /// A file with the password on a line of its own
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "user")]
     password_file: Option<PathBuf>,
 
@@ -54,7 +54,9 @@ impl SaslArgs {
     fn password(&self, user: &str) -> anyhow::Result<String> {
         if let Some(path) = &self.password_file {
             let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-            return Ok(text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().into());
+            let mut lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+            let password = lines.find(|line| !line.is_empty());
+            return Ok(password.with_context(|| format!("{} holds no password", path.display()))?.into());
         }
         if let Some(password) = env::var_os(PASSWORD_VARIABLE) {
             return password.into_string().map_err(|_| misuse(format!("{PASSWORD_VARIABLE} is not UTF-8")));

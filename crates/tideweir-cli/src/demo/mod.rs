@@ -2,6 +2,7 @@
 
 mod handler;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tideweir_admin::Admin;
 
 use self::handler::{Handler, demo::DemoService};
 use crate::daemon::{self, DaemonArgs, StopSignals};
+use crate::terminal::one_of;
 
 pub const IDL: &str = include_str!("../../demo.thrift");
 
@@ -21,35 +23,44 @@ const BLOCKING_THREADS: usize = 100;
 #[command(after_help = "\
 Examples:
   tideweir demo
+  tideweir demo --print-idl > demo.thrift
   tideweir demo --listen unix:/tmp/demo.sock --order any --max-wait 50ms")]
 pub struct Args {
     /// Where to listen: host:port or unix:/path
     #[arg(long, default_value = "127.0.0.1:9090", value_name = "ADDR")]
     listen: Address,
 
-    /// How the calls of one connection overlap: serial, in-order or any
-    #[arg(long, default_value = "in-order")]
+    /// How the calls of one connection overlap
+    #[arg(long, default_value = "in-order", value_parser = one_of::<Order>(["serial", "in-order", "any"]))]
     order: Order,
 
     /// Refuse calls that cannot start within this time, such as 50ms [default: wait]
-    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
     max_wait: Option<Duration>,
 
     /// Close connections that have been idle for this long
-    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     idle_timeout: Duration,
+
+    /// Print the service's IDL, and exit
+    #[arg(long)]
+    print_idl: bool,
 
     #[command(flatten)]
     daemon: DaemonArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.print_idl {
+        io::stdout().write_all(IDL.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    }
     daemon::run(async {
         let mut signals = StopSignals::new()?;
         let server = server(args.max_wait).order(args.order).idle_timeout(args.idle_timeout);
         let running = server.threads(args.daemon.threads()).bind(&args.listen)?;
         let _page = args.daemon.admin(Admin::new("tideweir demo").server("demo", running.handle()))?;
-        announce(running.address());
+        announce(running.address())?;
         signals.next().await;
         signals.unless_repeated(running.shutdown()).await?;
         Ok(ExitCode::SUCCESS)
@@ -63,19 +74,20 @@ pub fn server(max_wait: Option<Duration>) -> Server<impl Service> {
     max_wait.into_iter().fold(server, Server::max_wait)
 }
 
-fn announce(address: &Address) {
+fn announce(address: &Address) -> io::Result<()> {
     let command = std::env::args().next().unwrap_or_default();
-    let idl = "crates/tideweir-cli/demo.thrift";
-    println!("listening on {address}");
-    eprintln!(
+    writeln!(io::stdout(), "listening on {address}")?;
+    writeln!(
+        io::stderr(),
         "
 Any Thrift client can call it; the protocol and transport are detected.
-From the repository, in another terminal, try:
+In another terminal, try:
 
-  {command} describe {idl}
-  {command} call {address} fail '{{\"reason\": \"just testing\"}}' --idl {idl}
-  {command} bench {address} notes --idl {idl}
+  {command} demo --print-idl > demo.thrift
+  {command} describe demo.thrift
+  {command} call {address} fail '{{\"reason\": \"just testing\"}}' --idl demo.thrift
+  {command} bench {address} notes --idl demo.thrift
 
 Ctrl-C stops it."
-    );
+    )
 }

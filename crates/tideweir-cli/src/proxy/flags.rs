@@ -11,6 +11,7 @@ use toml::Spanned;
 
 use super::config::{BackendTls, Config, File, GroupConfig, List, ListenTls, Parsed, Time};
 use super::table::Table;
+use crate::connect::{protocols, transports};
 use crate::daemon::DaemonArgs;
 use crate::terminal::misuse;
 
@@ -64,17 +65,16 @@ struct Flags {
     #[arg(long)]
     share: bool,
 
-    /// The backends' transport: framed, buffered, header, ttheader, http or sasl [default: each client's own, or
-    /// framed with --share]
-    #[arg(short, long)]
+    /// The backends' transport [default: each client's own, or framed with --share]
+    #[arg(short, long, value_parser = transports(), ignore_case = true)]
     transport: Option<Transport>,
 
-    /// Refuse calls in any other protocol than this one: binary, compact or json [default: pass all]
-    #[arg(short, long)]
+    /// Refuse calls in any other protocol than this one [default: pass all]
+    #[arg(short, long, value_parser = protocols())]
     protocol: Option<Protocol>,
 
     /// After a restart, how long the old process keeps connections that are not shared [default: 1h]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     linger: Option<Duration>,
 
     /// Learn from this IDL file which methods are oneway, and count each method's calls (repeatable)
@@ -94,11 +94,11 @@ struct Flags {
     max_in_flight: Option<NonZeroUsize>,
 
     /// Refuse a call that has waited this long for a backend, such as 50ms [default: wait]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "share", help_heading = SHARING)]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, requires = "share", help_heading = SHARING)]
     max_wait: Option<Duration>,
 
     /// How long a call may take, with all its waiting [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "share", help_heading = SHARING)]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, requires = "share", help_heading = SHARING)]
     timeout: Option<Duration>,
 
     /// The methods that may safely run twice, and so be retried or hedged; `get_*` matches a prefix

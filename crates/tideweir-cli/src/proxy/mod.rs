@@ -33,7 +33,7 @@ use self::front::Proxy;
 use self::share::Share;
 use self::table::Table;
 use crate::daemon::{self, StopSignals};
-use crate::terminal::{misuse, printable};
+use crate::terminal::{misuse, printable_lines};
 
 /// How long the calls in flight get once connections have been told to close.
 const DRAIN: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let handover = Handover::inherit().context("cannot take over the listening sockets")?;
     let table = args.load(None)?;
     if args.check {
-        println!("the settings are valid: {table}");
+        writeln!(io::stdout(), "the settings are valid: {table}")?;
         return Ok(ExitCode::SUCCESS);
     }
     daemon::run(serve(args, table, handover))?;
@@ -66,7 +66,7 @@ async fn serve(args: Args, table: Table, mut handover: Handover) -> anyhow::Resu
             () = stop.next() => break Duration::ZERO,
             _ = reload.recv() => match args.load(Some(&proxy.table())) {
                 Ok(table) => proxy.replace(table),
-                Err(error) => log_lines("cannot reload, so the old settings stay", &error),
+                Err(error) => tracing::error!("cannot reload, so the old settings stay: {}", printable_lines(&error)),
             },
             _ = restart.recv() => match handover.start_successor().await {
                 Ok(successor) => {
@@ -137,8 +137,4 @@ fn write_pid(path: &Path) -> io::Result<()> {
     let draft = path.with_added_extension("new");
     std::fs::write(&draft, format!("{}\n", std::process::id()))?;
     std::fs::rename(draft, path)
-}
-
-fn log_lines(what: &str, error: &anyhow::Error) {
-    tracing::error!("{what}: {}", format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"));
 }

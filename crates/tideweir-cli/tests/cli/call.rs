@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use tideweir::Server;
 use tideweir::net::tls::ServerTls;
 use tideweir_thrift::{Multiplexed, RequireSasl};
 
-use crate::command::{Finished, file, finish, run, tideweir};
+use crate::command::{Finished, certificate, file, finish, run, tideweir};
 use crate::shop::{IDL, Serving, Shop, serve};
 
 const ITEMS: &str = r#"[{"id":9007199254740993,"name":"é"}]"#;
@@ -69,6 +69,12 @@ fn mistakes_are_found_before_anything_is_sent() {
     finish(&mut command(&server, &["echo"]), r#"{"itmes": []}"#).complained(2, "did you mean `items`?");
     finish(&mut command(&server, &["count"]), "{}\r{}\r").complained(1, "CR alone");
     call(&server, &["count", "--header", "a:b"]).complained(2, "--transport header");
+    call(&server, &["count", "--show-headers"]).complained(2, "--transport header");
+    call(&server, &["count", "--transport", "header", "--protocol", "json"]).complained(2, "cannot carry JSON");
+    call(&server, &["count", "--timeout", "0s"]).complained(2, "every call would time out");
+    let two = file("two.jsonl", "{}\n{}\n");
+    call(&server, &["count", &two]).complained(2, &format!("write @{two}"));
+    call(&server, &["count", &format!("@{two}")]).complained(2, "give them on standard input");
     call(&server, &["count"]).printed(0, "0");
 }
 
@@ -99,6 +105,44 @@ fn a_batch_answers_each_line_before_the_next_is_written() {
         assert_eq!(answers.next().unwrap().unwrap(), expected);
     }
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn an_empty_file_is_a_batch_of_no_calls() {
+    let server = shop();
+    let empty = std::fs::File::open(file("empty.jsonl", "")).unwrap();
+    assert!(command(&server, &["count"]).stdin(empty).output().unwrap().status.success());
+    call(&server, &["count"]).printed(0, "0");
+}
+
+#[test]
+fn a_reader_that_stalls_times_no_call_out() {
+    let (server, line) = (shop(), format!("{{\"items\":[{{\"id\":1,\"name\":\"{}\"}}]}}\n", "x".repeat(30_000)));
+    let lines = std::fs::File::open(file("stalled.jsonl", &line.repeat(100))).unwrap();
+    let child = command(&server, &["echo", "--pipeline", "16", "--timeout", "4s"]).stdin(lines).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    let done = child.wait_with_output().unwrap();
+    assert_eq!((done.status.code(), done.stdout.lines().count()), (Some(0), 100), "{}", done.stderr.escape_ascii());
+}
+
+#[test]
+fn a_batch_outlasts_an_http_server_that_closes_after_each_call() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming() {
+            let (mut stream, mut call) = (BufReader::new(stream.unwrap()), [0; 17]);
+            stream.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+            stream.read_exact(&mut call).unwrap();
+            // The call's head and empty struct become the reply's.
+            call[3] = 2;
+            stream.get_mut().write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &call[..]].concat()).unwrap();
+        }
+    });
+    for depth in ["1", "8"] {
+        let mut batch = tideweir(&["call", "--idl", IDL, &url, "hang", "--pipeline", depth]);
+        finish(&mut batch, "{}\n{}\n{}\n").printed(0, "null\nnull\nnull");
+    }
 }
 
 #[test]
@@ -146,6 +190,39 @@ fn headers_and_a_service_label_are_sent() {
 }
 
 #[test]
+fn reply_headers_are_shown_on_request() {
+    let server = shop();
+    for transport in ["header", "ttheader", "http"] {
+        let shown = call(&server, &["token", "-t", transport, "-H", "token: a\u{202e}", "--show-headers"]);
+        shown.complained(0, "token: a\\u{202e}\n");
+    }
+}
+
+#[test]
+fn zlib_compresses_the_call() {
+    let json = format!(r#"{{"padding":"{}"}}"#, "x".repeat(50_000));
+    call(&shop(), &["count", &json, "-t", "header", "--zlib"]).printed(0, "0");
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let mut child =
+        tideweir(&["call", "--idl", IDL, &address, "count", &json, "-t", "header", "--zlib"]).spawn().unwrap();
+    let mut frame_length = [0; 4];
+    listener.accept().unwrap().0.read_exact(&mut frame_length).unwrap();
+    assert!(u32::from_be_bytes(frame_length) < 1000 && !child.wait().unwrap().success());
+}
+
+#[test]
+fn a_reply_that_is_too_large_names_the_flag() {
+    let (server, json) = (shop(), format!(r#"{{"items":[{{"id":1,"name":"{}"}}]}}"#, "x".repeat(1 << 20)));
+    let json = format!("@{}", file("large.json", &json));
+    for transport in ["framed", "buffered", "header", "http"] {
+        call(&server, &["echo", &json, "-t", transport, "--max-reply", "1"]).complained(1, "--max-reply");
+    }
+    assert_eq!(call(&server, &["echo", &json, "--max-reply", "2"]).status, 0);
+}
+
+#[test]
 fn a_password_comes_from_the_environment_or_a_file() {
     let server =
         serve(Server::new(RequireSasl::plain(Shop::new(), |user, password| (user, password) == ("ada", "s3 cret"))));
@@ -153,6 +230,8 @@ fn a_password_comes_from_the_environment_or_a_file() {
     with("s3 cret").printed(0, "0");
     call(&server, &["count", "--user", "ada", "--password-file", &file("password", "\u{feff}s3 cret\r\n")])
         .printed(0, "1");
+    call(&server, &["count", "--user", "ada", "--password-file", &file("password", "\rs3 cret\r")]).printed(0, "2");
+    call(&server, &["count", "--user", "ada", "--password-file", &file("password", "")]).complained(1, "no password");
     call(&server, &["count", "--user", "ada"]).complained(2, "TIDEWEIR_PASSWORD");
     let refused = with("hunter2");
     assert!(refused.status == 1 && !refused.stderr.contains("hunter2"), "{refused:?}");
@@ -173,11 +252,7 @@ fn a_batch_can_name_a_method_on_each_line() {
 
 #[test]
 fn tls_verifies_both_ends() {
-    let [server, client] = ["server", "client"].map(|name| {
-        let made = rcgen::generate_simple_self_signed([format!("{name}.test")]).unwrap();
-        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
-        (file(&format!("{name}.crt"), &certificate), file(&format!("{name}.key"), &key))
-    });
+    let [server, client] = ["server", "client"].map(|name| certificate(name, &format!("{name}.test")));
     let tls = ServerTls::builder(&server.0, &server.1).require_clients(&client.0).build().unwrap();
     let shop = serve(Server::new(Shop::new()).tls(tls));
     let (identity, trust) = (["count", "--tls-cert", &client.0, "--tls-key", &client.1], ["--tls-ca", &server.0]);

@@ -51,3 +51,9 @@ pub fn file(name: &str, text: &str) -> String {
     std::fs::write(&path, text).unwrap();
     path.to_str().unwrap().into()
 }
+
+/// Writes a self-signed certificate for `host` and its key, and returns their paths.
+pub fn certificate(name: &str, host: &str) -> (String, String) {
+    let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+    (file(&format!("{name}.crt"), &made.cert.pem()), file(&format!("{name}.key"), &made.signing_key.serialize_pem()))
+}

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::command::{run, tideweir};
+use crate::command::{file, run, tideweir};
 
 const DEMO: [&str; 5] = ["demo", "--listen", "127.0.0.1:0", "--threads", "1"];
 
@@ -102,5 +102,11 @@ fn a_taken_address_or_a_bad_flag_is_explained() {
     let demo = Demo::start(tideweir(&DEMO));
     run(&["demo", "--listen", &demo.address]).complained(1, &format!("cannot listen on {}", demo.address));
     run(&["demo", "--listen", "9090"]).complained(2, "write host:port");
-    run(&["demo", "--order", "random"]).complained(2, "serial, in-order or any");
+    run(&["demo", "--order", "random"]).complained(2, "serial, in-order, any");
+}
+
+#[test]
+fn it_prints_the_idl_that_calls_it() {
+    let (demo, idl) = (Demo::start(tideweir(&DEMO)), file("printed.thrift", &run(&["demo", "--print-idl"]).stdout));
+    run(&["call", &demo.address, "notes", "--idl", &idl]).printed(0, "0");
 }

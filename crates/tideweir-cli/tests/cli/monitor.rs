@@ -5,8 +5,10 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tideweir::Server;
+use tideweir::net::tls::ServerTls;
+use tideweir_thrift::RequireSasl;
 
-use crate::command::{file, finish, run, tideweir};
+use crate::command::{certificate, file, finish, run, tideweir};
 use crate::shop::{IDL, Shop, serve};
 
 /// A monitor that prints JSON, until it is dropped.
@@ -122,4 +124,31 @@ fn a_bad_line_is_named_by_its_number() {
     let targets = file("mistaken.txt", "# fleet\n\nlocalhost\n");
     run(&["monitor", "--targets", &targets]).complained(1, "mistaken.txt, line 3");
     run(&["monitor", "--targets", &targets, "--shard", "5/4"]).complained(2, "no shard 5 of 4");
+}
+
+#[test]
+fn targets_may_need_tls_and_a_login() {
+    let (certificate, key) = certificate("target", "localhost");
+    let guarded = RequireSasl::plain(Shop::new(), |user, password| (user, password) == ("ada", "secret"));
+    let shop = serve(Server::new(guarded).tls(ServerTls::builder(&certificate, key).build().unwrap()));
+    let name = shop.address.replace("127.0.0.1", "localhost");
+    let probe = |targets: &str, password: &str, flags: &[&str]| {
+        let fixed = ["monitor", "--once", "--timeout", "60s", "--targets", targets];
+        finish(tideweir(&fixed).args(flags).env("TIDEWEIR_PASSWORD", password), "").stdout
+    };
+    let (both, found) = (["--tls-ca", &certificate, "--user", "ada"], format!("dns:{name}"));
+    for (table, reason) in [
+        (probe(&name, "secret", &both), "it answers"),
+        // The certificate is for the name, although the target is now one of its addresses.
+        (probe(&found, "secret", &both), "it answers"),
+        (probe(&found, "", &["--tcp", "--tls-ca", &certificate]), "it accepts connections"),
+        (probe(&name, "", &["--tcp", "--tls-ca", &certificate]), "it accepts connections"),
+        (probe(&shop.address, "secret", &both), "certificate"),
+        (probe(&name, "wrong", &both), "refused SASL PLAIN"),
+        (probe(&name, "", &both[..2]), "requires SASL"),
+        (probe(&name, "secret", &both[2..]), "--tls"),
+    ] {
+        assert!(table.contains(reason), "{reason}: {table}");
+    }
+    assert!(probe(&found, "secret", &both).contains(&format!("\n{}  up", shop.address)));
 }

@@ -62,7 +62,8 @@ impl Service for Shop {
         };
         let ty = Type::Struct(self.schema.structs().find(|(_, found)| found.name == result).unwrap().0);
         let body = Codec::new(&self.schema, &ty).encode(request.protocol(), &Value::Struct(fields)).unwrap();
-        Response::reply(WriteBuf::from(body))
+        let token = cx.headers().get("token").map(|token| ("token", token.clone()));
+        Response::reply(WriteBuf::from(body)).with_headers(token.into_iter().collect())
     }
 }
 

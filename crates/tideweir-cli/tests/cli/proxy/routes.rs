@@ -6,7 +6,7 @@ use tideweir::net::tls::ServerTls;
 
 use super::Proxy;
 use super::peer::{Backend, Message, REPLY};
-use crate::command::{Finished, file, run};
+use crate::command::{Finished, certificate, run};
 use crate::shop::{IDL, Shop, serve};
 
 fn call(proxy: &Proxy, args: &[&str]) -> Finished {
@@ -69,11 +69,6 @@ fn every_transport_is_translated_to_every_other() {
             call(&proxy, &[&["crash", r#"{"message": "ouch"}"#][..], &flags].concat()).complained(1, "ouch");
         }
     }
-}
-
-fn certificate(name: &str, host: &str) -> (String, String) {
-    let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
-    (file(&format!("{name}.crt"), &made.cert.pem()), file(&format!("{name}.key"), &made.signing_key.serialize_pem()))
 }
 
 #[test]

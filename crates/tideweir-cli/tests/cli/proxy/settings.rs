@@ -89,3 +89,14 @@ fn a_reload_takes_a_good_file_and_leaves_a_bad_one() {
         is_served_by(&mut client, if share { "new" } else { "old" });
     }
 }
+
+#[test]
+fn a_backend_may_be_a_name() {
+    let backend = Backend::named("a").replace("127.0.0.1", "localhost");
+    for flags in [&[][..], &["--share"], &["--protocol", "binary"]] {
+        let proxy = Proxy::to(&backend, flags);
+        let mut client = proxy.connect();
+        client.send(&Message::call("who", 1));
+        assert_eq!(client.receive(), Message::new(REPLY, "who", 1, "a who"));
+    }
+}

@@ -176,3 +176,27 @@ fn one_client_has_few_large_replies_on_their_way() {
     }
     assert!(asked.load(SeqCst) <= 5);
 }
+
+#[test]
+fn only_an_idempotent_call_is_hedged() {
+    // Whichever backend gets a call for "stuck" first never answers it, and "slow" takes a while everywhere.
+    let (stuck, slow) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let counts = (stuck.clone(), slow.clone());
+    let handle = move |call: Message| {
+        if call.body == Message::new(CALL, "", 0, "slow").body {
+            counts.1.fetch_add(1, SeqCst);
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        (call.body != Message::new(CALL, "", 0, "stuck").body || counts.0.fetch_add(1, SeqCst) > 0)
+            .then(|| call.reply())
+    };
+    let backends = [Backend::new().serve(handle.clone()), Backend::new().serve(handle)].join(",");
+    let proxy = Proxy::to(&backends, &["--share", "--idempotent", "get", "--hedge"]);
+    let mut client = proxy.connect();
+    let quick = (0..300).flat_map(|id| [Message::call("get", id), Message::call("put", id)]);
+    for call in quick.chain([Message::new(CALL, "put", 0, "slow"), Message::new(CALL, "get", 0, "stuck")]) {
+        client.send(&call);
+        assert_eq!(client.receive(), call.reply());
+    }
+    assert_eq!((stuck.load(SeqCst), slow.load(SeqCst)), (2, 1));
+}
