@@ -36,9 +36,8 @@ def run(*command: str | int | Path, cwd: Path = ROOT, env: Mapping[str, str] = {
 def apt(*packages: str) -> None:
     """Installs the Debian packages, unless they are all there."""
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}\n", *packages]
-    if subprocess.run(query, capture_output=True, text=True, check=False).stdout.split() == ["installed"] * len(
-        packages
-    ):
+    states = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
+    if states == ["installed"] * len(packages):
         return
     apt_update()
     apt_get("install", "--yes", "--no-install-recommends", *packages)
@@ -121,6 +120,14 @@ def serve(port: int, *command: str | int | Path, env: Mapping[str, str] = {}) ->
 def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def proxy(*options: str | Path) -> Iterator[int]:
+    """Runs `tideweir proxy`, and gives its port."""
+    command, port = tideweir(), free_port()
+    with serve(port, command, "proxy", "--listen", f"127.0.0.1:{port}", *options):
+        yield port
 
 
 @contextlib.contextmanager

@@ -4,12 +4,14 @@ import contextlib
 import queue
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 import harness
+from command import Target
 
 Expect = Callable[[str], None]
 
@@ -32,10 +34,14 @@ def etcd(server: Path, port: int, data: Path) -> contextlib.AbstractContextManag
     return harness.serve(port, server, env=settings)
 
 
+def example(*arguments: str) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
+    """Watches the URL, or with an address after it, registers that."""
+    return running(harness.cargo_build("etcd", "--package=tideweir", "--example=etcd", "--features=etcd"), *arguments)
+
+
 @contextlib.contextmanager
-def example(*arguments: str) -> Iterator[subprocess.Popen[str]]:
-    program = harness.cargo_build("etcd", "--package=tideweir", "--example=etcd", "--features=etcd")
-    with subprocess.Popen([program, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+def running(*command: str | Path) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -43,8 +49,8 @@ def example(*arguments: str) -> Iterator[subprocess.Popen[str]]:
 
 
 @contextlib.contextmanager
-def watching(url: str) -> Iterator[Expect]:
-    """Gives a function that waits for the watcher to print a line that ends as given."""
+def watching(program: contextlib.AbstractContextManager[subprocess.Popen[str]]) -> Iterator[Expect]:
+    """Gives a function that waits for the program to print a line that ends as given."""
     lines: queue.Queue[str] = queue.Queue()
 
     def expect(ending: str) -> None:
@@ -52,7 +58,7 @@ def watching(url: str) -> Iterator[Expect]:
         while not f"^{lines.get(timeout=25).strip()}".endswith(ending):
             pass
 
-    with example(url) as watcher:
+    with program as watcher:
         threading.Thread(target=lambda: [*map(lines.put, watcher.stdout or ())], daemon=True).start()
         yield expect
 
@@ -61,7 +67,7 @@ def test_servers_come_and_go(server: Path, tmp_path: Path) -> None:
     port = harness.free_port()
     # The first member is down.
     url = f"etcd://127.0.0.1:{harness.free_port()},127.0.0.1:{port}/services/calc"
-    with etcd(server, port, tmp_path), watching(url) as expect:
+    with etcd(server, port, tmp_path), watching(example(url)) as expect:
         expect("no backend is listed in etcd under /services/calc/")
         with example(url, "127.0.0.1:1"), example(f"{url}ulus", "127.0.0.1:9"):
             expect("^127.0.0.1:1")
@@ -81,10 +87,45 @@ def test_servers_register_again_after_etcd_loses_its_data(server: Path, tmp_path
     url = f"etcd://127.0.0.1:{port}/calc"
     with contextlib.ExitStack() as programs:
         with etcd(server, port, tmp_path / "first"):
-            expect = programs.enter_context(watching(url))
+            expect = programs.enter_context(watching(example(url)))
             expect("no backend is listed in etcd under /calc/")
             programs.enter_context(example(url, "127.0.0.1:1"))
             expect("^127.0.0.1:1")
         expect("Connection refused (os error 111)")
         with etcd(server, port, tmp_path / "second"):
             expect("^127.0.0.1:1")
+
+
+@pytest.mark.parametrize("options", [[], ["--share"]])
+def test_the_proxy_follows_its_backends(server: Path, tmp_path: Path, options: list[str]) -> None:
+    port = harness.free_port()
+    url = f"etcd://127.0.0.1:{port}/demo"
+
+    def demo_on(port: int) -> Target:
+        return Target(harness.tideweir(), f"127.0.0.1:{port}", harness.DEMO_IDL)
+
+    with etcd(server, port, tmp_path), harness.demo() as first, harness.demo() as second:
+        # The count of notes tells the two apart.
+        with demo_on(second).session() as call:
+            assert [call("note"), call("notes")] == [None, 1]
+        with harness.proxy("--backend", url, *options) as front:
+            for notes, backend in enumerate([first, second]):
+                with example(url, f"127.0.0.1:{backend}") as registration:
+                    deadline = time.monotonic() + 25
+                    while demo_on(front).call("notes") != notes:
+                        assert time.monotonic() < deadline
+                    registration.communicate()
+
+
+def test_the_monitor_follows_its_targets(server: Path, tmp_path: Path) -> None:
+    port = harness.free_port()
+    url = f"etcd://127.0.0.1:{port}/demo"
+    monitor = running(harness.tideweir(), "monitor", "--targets", url, "--interval", "200ms", "--timeout", "20s")
+    with etcd(server, port, tmp_path), harness.demo() as demo, watching(example(url)) as listed:
+        first, second = f"127.0.0.1:{demo}", f"127.0.0.1:{harness.free_port()}"
+        with example(url, first):
+            listed(first)
+            with watching(monitor) as expect:
+                expect(f"{first}  up  it answers, though it has no getStatus")
+                with example(url, second):
+                    expect(f"{second}  down  cannot connect: Connection refused (os error 111)")

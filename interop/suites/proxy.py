@@ -1,25 +1,17 @@
 """Apache's stock Python client calls Apache's C++ server through `tideweir proxy`."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 import harness
 import peers
+from harness import proxy
 from peers import pairs
 
 CLIENTS = ["framed binary", "buffered binary", "buffered old-binary", "header binary", "zlib binary"]
 # One call at a time, since on two connections `last_note` could overtake the `note` before it.
 MODES = {"own": [], "shared": ["--share", "--max-in-flight", "1", "--idl", str(peers.IDL)]}
-
-
-@contextlib.contextmanager
-def proxy(*options: str | Path) -> Iterator[int]:
-    port = harness.free_port()
-    with harness.serve(port, harness.tideweir(), "proxy", "--listen", f"127.0.0.1:{port}", *options):
-        yield port
 
 
 @pytest.mark.parametrize("settings", pairs.PLAIN + pairs.OLD + pairs.HEADER + pairs.MULTIPLEXED)

@@ -1,4 +1,4 @@
-"""impyla keeps a session with HiveServer2 through `tideweir proxy`. Run it in a network namespace of its own."""
+"""impyla keeps a session with HiveServer2 through `tideweir proxy`. Its arguments: MODE HIVE_PORT TIDEWEIR"""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from impala import dbapi
 
 import harness
 
-HIVE, PROXY = 10000, 10010
+PROXY = 10010
 
 
 def open_session(mode: str) -> Any:
@@ -26,13 +26,9 @@ def query(cursor: Any, statement: str) -> Any:
     return cursor.fetchall()
 
 
-def main(mode: str, tideweir: str, pid_file: Path) -> None:
-    harness.run("ip", "link", "set", "lo", "up")
-    options = ["--listen", f"127.0.0.1:{PROXY}", "--backend", f"127.0.0.1:{HIVE}", "--pid-file", str(pid_file)]
-    with (
-        harness.serve(HIVE, harness.HERE / "hive-server", mode, HIVE),
-        harness.serve(PROXY, tideweir, "proxy", *options) as first,
-    ):
+def main(mode: str, hive: str, tideweir: str, pid_file: Path) -> None:
+    options = ["--listen", f"127.0.0.1:{PROXY}", "--backend", f"127.0.0.1:{hive}", "--pid-file", str(pid_file)]
+    with harness.serve(PROXY, tideweir, "proxy", *options) as first:
         session = open_session(mode)
         session.execute("CREATE TEMPORARY VIEW tides AS SELECT id, repeat('x', 100) AS padding FROM range(20000)")
         assert query(session, "SELECT * FROM tides ORDER BY id") == [(n, "x" * 100) for n in range(20000)]
@@ -51,4 +47,4 @@ def main(mode: str, tideweir: str, pid_file: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(sys.argv[1], sys.argv[2], Path(folder) / "pid")
+        main(sys.argv[1], sys.argv[2], sys.argv[3], Path(folder) / "pid")
