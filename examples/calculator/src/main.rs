@@ -20,6 +20,6 @@ impl Calculator for Math {
 
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
-    println!("starting on 127.0.0.1:9090; try `cargo run -p calculator --bin client`");
+    println!("starting on 127.0.0.1:9090");
     tideweir::Server::new(CalculatorService::new(Math)).serve("127.0.0.1:9090").await
 }
