@@ -27,7 +27,7 @@ type Source<T> = Box<dyn Fn() -> T + Send + Sync>;
 #[must_use]
 pub struct Admin {
     pub(crate) title: String,
-    pub(crate) servers: Vec<Source<Vec<(String, Handle)>>>,
+    pub(crate) servers: Vec<(String, Handle)>,
     pub(crate) clients: Vec<Source<Vec<(String, client::Stats)>>>,
     #[cfg(feature = "monitor")]
     pub(crate) fleet: Option<tideweir_monitor::Fleet>,
@@ -60,14 +60,8 @@ impl Admin {
     }
 
     /// Shows a server, with `name` as its `server` label. `/readyz` fails once it begins to shut down.
-    pub fn server(self, name: impl Into<String>, server: Handle) -> Self {
-        let name = name.into();
-        self.servers(move || vec![(name.clone(), server.clone())])
-    }
-
-    /// Like [`server`](Self::server), for a set that changes.
-    pub fn servers(mut self, current: impl Fn() -> Vec<(String, Handle)> + Send + Sync + 'static) -> Self {
-        self.servers.push(Box::new(current));
+    pub fn server(mut self, name: impl Into<String>, server: Handle) -> Self {
+        self.servers.push((name.into(), server));
         self
     }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tideweir::{Handle, client, stats};
+use tideweir::{client, stats};
 
 use crate::Admin;
 use crate::builder::Meaning;
@@ -24,7 +24,7 @@ impl Snapshot {
             title: admin.title.clone(),
             uptime,
             is_ready: admin.is_ready(),
-            servers: admin.handles().map(|(name, server)| (name, server.stats())).collect(),
+            servers: admin.servers.iter().map(|(name, server)| (name.clone(), server.stats())).collect(),
             clients: admin.clients.iter().flat_map(|current| current()).collect(),
             #[cfg(feature = "monitor")]
             fleet: admin.fleet.as_ref().map(|fleet| fleet.status()),
@@ -35,10 +35,6 @@ impl Snapshot {
 
 impl Admin {
     pub(crate) fn is_ready(&self) -> bool {
-        self.handles().all(|(_, server)| server.is_serving()) && self.conditions.iter().all(|holds| holds())
-    }
-
-    fn handles(&self) -> impl Iterator<Item = (String, Handle)> {
-        self.servers.iter().flat_map(|current| current())
+        self.servers.iter().all(|(_, server)| server.is_serving()) && self.conditions.iter().all(|holds| holds())
     }
 }

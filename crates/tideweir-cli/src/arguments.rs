@@ -1,11 +1,10 @@
 //! A method's arguments as JSON: one object, or a stream of them.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
-use anyhow::Context;
 use serde::de::IgnoredAny;
 
+use crate::file;
 use crate::terminal::end_of_string;
 
 /// The most JSON for one call, in bytes: room for the largest message, 100 MiB, in base64.
@@ -14,13 +13,7 @@ const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// The JSON that a command-line argument stands for: itself, or with `@` in front a file's.
 pub fn inline_or_file(argument: &str) -> anyhow::Result<Vec<u8>> {
-    let Some(path) = argument.strip_prefix('@') else { return Ok(argument.into()) };
-    let mut json = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_SIZE as u64 + 1).read_to_end(&mut json))
-        .and_then(check_size)
-        .with_context(|| format!("cannot read {path}"))?;
-    Ok(json)
+    argument.strip_prefix('@').map_or_else(|| Ok(argument.into()), |path| file::read(path.as_ref(), MAX_SIZE >> 20))
 }
 
 /// Splits JSON Lines into records, passing over blank lines.
@@ -77,7 +70,10 @@ impl<R: Read> Records<R> {
         self.line += 1;
         let room = MAX_SIZE + 1 - self.record.len();
         let read = self.reader.by_ref().take(room as u64).read_until(b'\n', &mut self.record)?;
-        check_size(self.record.len()).map(|()| read)
+        if self.record.len() > MAX_SIZE {
+            return Err(io::Error::other(format!("the JSON of one call is larger than {} MiB", MAX_SIZE >> 20)));
+        }
+        Ok(read)
     }
 }
 
@@ -101,11 +97,4 @@ fn unclosed(mut line: &[u8]) -> isize {
         line = &line[if *first == b'"' { end_of_string(line).unwrap_or(line.len()) } else { 1 }..];
     }
     open
-}
-
-fn check_size(size: usize) -> io::Result<()> {
-    if size > MAX_SIZE {
-        return Err(io::Error::other(format!("the JSON of one call is larger than {} MiB", MAX_SIZE >> 20)));
-    }
-    Ok(())
 }

@@ -9,6 +9,7 @@ mod connect;
 mod daemon;
 mod demo;
 mod describe;
+mod file;
 mod generate;
 mod idl;
 mod monitor;

@@ -1,11 +1,12 @@
+use std::env;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::{env, fs};
 
 use anyhow::Context;
 use clap::ValueHint;
 use tideweir_thrift::Sasl;
 
+use crate::file;
 use crate::terminal::misuse;
 
 const PASSWORD_VARIABLE: &str = "TIDEWEIR_PASSWORD";
@@ -53,9 +54,8 @@ impl SaslArgs {
 
     fn password(&self, user: &str) -> anyhow::Result<String> {
         if let Some(path) = &self.password_file {
-            let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let mut lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-            let password = lines.find(|line| !line.is_empty());
+            let text = file::read_text(path, 1)?;
+            let password = text.split(['\r', '\n']).find(|line| !line.is_empty());
             return Ok(password.with_context(|| format!("{} holds no password", path.display()))?.into());
         }
         if let Some(password) = env::var_os(PASSWORD_VARIABLE) {

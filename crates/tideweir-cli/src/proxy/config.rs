@@ -8,9 +8,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
-use std::{fs, io};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use serde::Deserialize;
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
@@ -18,7 +17,9 @@ use tideweir::net::Address;
 use tideweir_thrift::{Protocol, Transport};
 use toml::Spanned;
 
-const LARGEST_FILE: u64 = 16 << 20;
+use crate::file;
+
+const LARGEST_FILE_MIB: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -112,18 +113,7 @@ pub struct File<'a> {
 
 impl<'a> File<'a> {
     pub fn read(path: &'a Path) -> anyhow::Result<Self> {
-        let read = || {
-            let mut bytes = Vec::new();
-            io::copy(&mut io::Read::take(fs::File::open(path)?, LARGEST_FILE + 1), &mut bytes)?;
-            match bytes.len() as u64 {
-                ..=LARGEST_FILE => Ok(bytes),
-                _ => Err(io::Error::other("it is larger than 16 MiB")),
-            }
-        };
-        let text = String::from_utf8(read().with_context(|| format!("cannot read {}", path.display()))?).ok();
-        let text = text.filter(|text| !text.contains('\0'));
-        let text = text.with_context(|| format!("{} is not UTF-8 text: save it as UTF-8", path.display()))?;
-        Ok(Self { path, text })
+        Ok(Self { path, text: file::read_text(path, LARGEST_FILE_MIB)? })
     }
 
     pub fn parse(&self) -> Result<Config, Mistake> {

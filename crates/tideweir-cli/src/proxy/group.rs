@@ -88,6 +88,10 @@ fn check_mode(config: &GroupConfig, share: bool) -> Result<(), Mistake> {
         let problem = || format!("`{name}` needs share = true: otherwise the proxy does not manage single calls");
         setting.as_ref().map_or(Ok(()), |place| Err(Mistake::at(place, problem())))
     }
+    // Passing over this would leave the way to etcd in the clear.
+    if let Some(place) = config.etcd_tls.as_ref().filter(|_| config.etcd.is_none()) {
+        return Err(Mistake::at(place, "`etcd_tls` needs the `etcd` key"));
+    }
     if !share {
         needs_share(&config.max_in_flight, "max_in_flight")?;
         needs_share(&config.max_wait, "max_wait")?;

@@ -54,6 +54,12 @@ pub struct Route {
 
 impl Table {
     pub fn new(config: Config, folder: &Path, old: Option<&Self>) -> Result<Self, Mistake> {
+        if let Some(place) = config.idle_timeout.as_ref().filter(|_| !config.share) {
+            return Err(Mistake::at(
+                place,
+                "`idle_timeout` needs share = true: otherwise only the two ends close a connection",
+            ));
+        }
         let fixed = Fixed {
             listen: config.listen.0.iter().map(|address| address.0.clone()).collect(),
             idle_timeout: Time::positive(&config.idle_timeout)?.unwrap_or(Duration::from_secs(600)),

@@ -20,6 +20,8 @@ fn mistakes_are_pointed_at() {
         ("shared = true\n", 1, "unknown field `shared`"),
         ("\nlisten = 'nowhere'\n", 2, "is not an address"),
         ("share = \n", 1, ""),
+        (&format!("idle_timeout = '1m'\n{GROUP}"), 1, "needs share = true"),
+        ("[backends.a]\naddresses = 'etcd://127.0.0.1:1/a'\netcd_tls = {}", 3, "needs the `etcd` key"),
         (&format!("{GROUP}max_inflight = 3"), 3, "unknown field `max_inflight`"),
         (&format!("{GROUP}max_in_flight = 3"), 3, "needs share = true"),
         (&format!("share = true\n{GROUP}max_in_flight = 0"), 4, "nonzero"),
