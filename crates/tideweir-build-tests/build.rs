@@ -8,6 +8,7 @@ fn main() -> Result<(), Error> {
         .file("idl/names.thrift")
         .file("idl/empty.thrift")
         .idempotent("Shop.look*")
+        .hide_warnings(true)
         .compile()?;
     Builder::new()
         .name("options")
@@ -19,5 +20,6 @@ fn main() -> Result<(), Error> {
         .default_methods(true)
         .service("Wide")
         .service("Service")
+        .hide_warnings(true)
         .compile()
 }

@@ -28,7 +28,7 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Idl(diagnostics) => write!(f, "the IDL has mistakes\n{diagnostics}"),
+            Self::Idl(diagnostics) => write!(f, "cannot compile the IDL\n{diagnostics}"),
             Self::UnknownName { kind, name, suggestion } => {
                 write!(f, "the IDL has no {kind} `{name}`")?;
                 suggestion.iter().try_for_each(|suggestion| write!(f, "; did you mean `{suggestion}`?"))

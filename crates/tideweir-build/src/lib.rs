@@ -8,7 +8,15 @@
 //! ```
 //!
 //! `tideweir_thrift::include_thrift!("calculator")` then defines the module `calculator`, and one for each file that
-//! it includes.
+//! it includes. A module has a type for each of the IDL's, and for `service Calculator`:
+//!
+//! | Item | Use |
+//! |---|---|
+//! | `Calculator` | The trait that a server implements, with an `async fn` for each method |
+//! | `CalculatorService` | Wraps that implementation for `tideweir::Server` |
+//! | `CalculatorClient`, `CalculatorBlockingClient` | Call a server, with and without async |
+//!
+//! [`Builder`] takes several files, and options.
 
 mod emit;
 mod error;
@@ -48,6 +56,7 @@ pub struct Builder {
     files: Vec<PathBuf>,
     include_dirs: Vec<PathBuf>,
     allow_negative_ids: bool,
+    hide_warnings: bool,
     name: Option<String>,
     options: Options,
 }
@@ -73,6 +82,12 @@ impl Builder {
     /// Keeps field ids of zero and below as written, like Apache's `--allow-neg-keys`.
     pub fn allow_negative_ids(mut self, allow: bool) -> Self {
         self.allow_negative_ids = allow;
+        self
+    }
+
+    /// Keeps the IDL's warnings out of Cargo's output, for IDL that is not yours to mend.
+    pub fn hide_warnings(mut self, hide: bool) -> Self {
+        self.hide_warnings = hide;
         self
     }
 
@@ -128,11 +143,21 @@ impl Builder {
         for path in schema.paths() {
             println!("cargo::rerun-if-changed={}", path.display());
         }
+        if !self.hide_warnings {
+            schema.warnings().to_string().lines().for_each(|line| println!("cargo::warning={line}"));
+        }
         let name = self.name.as_ref().unwrap_or(&schema[schema.roots()[0]].name);
         self.generate(&schema)?.write_for_include(&Path::new(&out_dir).join("thrift"), name)
     }
 
     /// Returns the code for a schema that is already loaded. Only the options apply, not the files and folders.
+    ///
+    /// ```
+    /// let schema = tideweir_idl::Schema::parse("struct Point { 1: required double x }")?;
+    /// let generated = tideweir_build::Builder::new().generate(&schema)?;
+    /// assert!(generated.modules().any(|(_, code)| code.contains("pub x: f64")));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn generate(&self, schema: &Schema) -> Result<Generated, Error> {
         self.options.check(schema)?;
         Ok(emit::modules(schema, &self.options))

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use heck::{ToShoutySnakeCase, ToSnakeCase, ToUpperCamelCase};
-use tideweir_idl::{Definition, FileId, Schema, ServiceId};
+use tideweir_idl::{Definition, Enum, EnumId, FileId, Schema, ServiceId};
 
 const KEYWORDS: &[&str] = &[
     "Self", "abstract", "as", "async", "await", "become", "box", "break", "const", "continue", "crate", "do", "dyn",
@@ -40,6 +40,7 @@ pub(crate) struct Names {
     /// By file: every name that its module defines.
     pub scopes: Vec<Scope>,
     pub definitions: HashMap<Definition, String>,
+    pub variants: HashMap<EnumId, Vec<String>>,
     pub services: HashMap<ServiceId, ServiceNames>,
 }
 
@@ -64,6 +65,7 @@ impl Names {
             modules: module_names(schema),
             scopes: Vec::new(),
             definitions: HashMap::new(),
+            variants: schema.enums().map(|(id, definition)| (id, variant_names(definition))).collect(),
             services: HashMap::new(),
         };
         for (id, file) in schema.files() {
@@ -122,6 +124,10 @@ fn module_names(schema: &Schema) -> Vec<String> {
         }
     }
     names
+}
+
+fn variant_names(definition: &Enum) -> Vec<String> {
+    Scope::default().claim_all(Case::Constant, definition.variants.iter().map(|variant| variant.name.as_str()))
 }
 
 /// Rust's convention for one kind of name.

@@ -1,7 +1,8 @@
 //! The generator as a library.
 
-use std::env;
-use std::process::Command;
+use std::collections::BTreeSet;
+use std::process::{self, Command};
+use std::{env, thread};
 
 use tideweir_build::{Builder, Error};
 use tideweir_idl::Schema;
@@ -37,17 +38,47 @@ fn comments_become_neither_doctests_nor_html() {
     assert!(code.contains("/// A &lt;b>`list<i8>`.\n///\n/// ```text\n///     code();\n/// ```\n"), "{code}");
 }
 
-/// The test runs itself as the build script.
+/// `with_timeout` and its like come from a macro in another crate, so the generator has a list of their names.
+#[test]
+fn no_method_takes_a_name_that_every_client_has() {
+    let (_, clients) =
+        include_str!("../../../tideweir-thrift/src/stub/macros.rs").split_once("__impl_clients").unwrap();
+    let names: BTreeSet<_> = clients.split(" fn ").skip(1).map(|rest| rest.split(['(', '<']).next().unwrap()).collect();
+    assert!(names.contains("with_timeout"));
+    for name in names {
+        let code = code(Builder::new(), &format!("service Clash {{ void {name}() }}")).unwrap();
+        assert!(code.contains(&format!("pub async fn {name}_2(")), "{name}");
+    }
+}
+
 #[test]
 fn a_change_to_an_included_file_reruns_the_build_script() {
-    if env::var_os("AS_BUILD_SCRIPT").is_some() {
-        return tideweir_build::compile("idl/shop.thrift").unwrap();
-    }
-    let mut script = Command::new(env::current_exe().unwrap());
-    script.args(["reruns_the_build_script", "--nocapture"]).env("AS_BUILD_SCRIPT", "1");
-    let printed =
-        String::from_utf8(script.env("OUT_DIR", env!("CARGO_TARGET_TMPDIR")).output().unwrap().stdout).unwrap();
+    let printed = as_build_script(Builder::new().file("idl/shop.thrift"));
     assert!(
         printed.lines().any(|line| line.contains("cargo::rerun-if-changed=") && line.ends_with("old/values.thrift"))
     );
+}
+
+#[test]
+fn warnings_reach_cargo() {
+    let printed = as_build_script(Builder::new().file("idl/values.thrift"));
+    assert!(printed.lines().any(|line| line.starts_with("cargo::warning=") && line.contains("fields without ids")));
+}
+
+#[test]
+fn warnings_can_be_hidden() {
+    assert!(!as_build_script(Builder::new().file("idl/values.thrift").hide_warnings(true)).contains("cargo::warning"));
+}
+
+/// What compiling prints. The calling test is run again in a process of its own, which compiles and exits here.
+fn as_build_script(builder: Builder) -> String {
+    if env::var_os("AS_BUILD_SCRIPT").is_some() {
+        builder.compile().unwrap();
+        process::exit(0);
+    }
+    let mut script = Command::new(env::current_exe().unwrap());
+    script.args([thread::current().name().unwrap(), "--exact", "--nocapture"]).env("AS_BUILD_SCRIPT", "1");
+    let output = script.env("OUT_DIR", env!("CARGO_TARGET_TMPDIR")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
 }

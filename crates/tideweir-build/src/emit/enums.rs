@@ -4,14 +4,13 @@ use tideweir_idl::{Definition, EnumId};
 
 use super::text::{block, list};
 use super::{Emitter, docs};
-use crate::names::{Case, Scope};
 
 impl Emitter<'_> {
     pub(super) fn enumeration(&self, id: EnumId) -> Vec<String> {
         let (definition, name) = (&self.schema[id], self.path(Definition::Enum(id)));
         let doc = docs::comment(definition.doc.as_deref());
         let derive = self.derive(&["Clone", "Copy", "Default", "PartialEq", "Eq", "PartialOrd", "Ord", "Hash"]);
-        let variants = || definition.variants.iter().zip(self.variant_names(id));
+        let variants = || definition.variants.iter().zip(&self.names.variants[&id]);
         let constants = variants().map(|(variant, constant)| {
             format!("{}pub const {constant}: Self = Self({});", docs::comment(variant.doc.as_deref()), variant.value)
         });
@@ -26,12 +25,8 @@ impl Emitter<'_> {
     pub(super) fn enum_value(&self, id: EnumId, number: i32) -> String {
         let name = self.path(Definition::Enum(id));
         match self.schema[id].variants.iter().position(|variant| variant.value == number) {
-            Some(position) => format!("{name}::{}", self.variant_names(id)[position]),
+            Some(position) => format!("{name}::{}", self.names.variants[&id][position]),
             None => format!("{name}({number})"),
         }
-    }
-
-    fn variant_names(&self, id: EnumId) -> Vec<String> {
-        Scope::default().claim_all(Case::Constant, self.schema[id].variants.iter().map(|variant| variant.name.as_str()))
     }
 }
