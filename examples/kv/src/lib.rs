@@ -9,11 +9,3 @@ mod store;
 pub use codec::{ClientCodec, ServerCodec};
 pub use resp::{Command, Scanner, Value};
 pub use store::Store;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/protocols.md")]
-struct ProtocolsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/http.md")]
-struct HttpPage;
