@@ -65,7 +65,7 @@ impl codec::ClientCodec for ClientCodec {
         Ok(transport.write(&message, &Meta { style, timeout, headers: call.headers, service }, out)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, input: &mut ReadBuf) -> Received<Self> {
         if !self.confirmed {
             if let Some(http) = &mut self.http {

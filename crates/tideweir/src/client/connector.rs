@@ -9,9 +9,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::cluster::Cluster;
+use super::connection::Driver;
 use super::limit::Limit;
 use super::options::Boxed;
-use super::{Client, Connection, Endpoint, Error, ErrorKind, IntoBackends, Options};
+use super::{Client, Connection, Endpoint, Error, ErrorKind, IntoBackends, Options, Pipeline};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::codec::{ClientCodec, Handshake, ProtocolError, Symptom};
 use crate::net::Stream;
@@ -58,6 +59,17 @@ impl<C: ClientCodec> Connector<C> {
         Ok(Box::pin(self.open(&Arc::new(endpoint.clone()), || {})).await?.0)
     }
 
+    /// Opens one connection, like [`connect`](Self::connect), for the calling task to drive itself.
+    pub async fn pipeline<Tag>(&self, endpoint: &Endpoint) -> Result<Pipeline<C, Tag>, Error> {
+        self.options.check()?;
+        let (endpoint, deadline) = (Arc::new(endpoint.clone()), self.deadline());
+        let opening = async {
+            let ((connection, driver), _) = self.establish(&endpoint, deadline, || {}).await?;
+            Pipeline::after(self.run_hook(&connection.clone(), deadline), connection, driver).await
+        };
+        Box::pin(opening).await.map_err(|error| error.at(&endpoint))
+    }
+
     /// Returns the connection, and how long it took to reach the server at all. If that is long it calls
     /// `on_silence`, and keeps trying.
     pub(super) async fn open(
@@ -65,32 +77,48 @@ impl<C: ClientCodec> Connector<C> {
         endpoint: &Arc<Endpoint>,
         on_silence: impl FnOnce(),
     ) -> Result<(Connection<C>, Duration), Error> {
-        let started = Instant::now();
-        let deadline = Limit::For(self.options.connect_timeout).start(started);
+        let deadline = self.deadline();
         let opening = async {
-            let mut dial = pin!(self.step("dial", deadline, self.options.reach(endpoint)));
-            let stream = match timeout(SILENCE, &mut dial).await {
-                Ok(dialled) => dialled?,
-                Err(_) => {
-                    on_silence();
-                    dial.await?
-                }
-            };
-            let round_trip = started.elapsed();
-            let stream = self.step("TLS handshake", deadline, self.options.secure(endpoint, stream)).await?;
-            let (stream, codec, input) = self.shake_hands(stream, (self.codec)(endpoint), deadline).await?;
-            let connection = Connection::start(stream, codec, input, endpoint.clone(), self.options.clone());
-            if let Some(hook) = &self.hook {
-                self.step("hook", deadline, hook(connection.clone().into())).await?;
-            }
+            let ((connection, driver), round_trip) = self.establish(endpoint, deadline, on_silence).await?;
+            tokio::spawn(driver);
+            self.run_hook(&connection, deadline).await?;
             Ok((connection, round_trip))
         };
         opening.await.map_err(|error: Error| error.at(endpoint))
     }
 
     pub(super) async fn open_bare(&self, endpoint: &Arc<Endpoint>) -> Result<Stream, Error> {
-        let deadline = Limit::For(self.options.connect_timeout).start(Instant::now());
-        self.step("dial", deadline, self.options.dial(endpoint)).await.map_err(|error| error.at(endpoint))
+        self.step("dial", self.deadline(), self.options.dial(endpoint)).await.map_err(|error| error.at(endpoint))
+    }
+
+    fn deadline(&self) -> Instant {
+        Limit::For(self.options.connect_timeout).start(Instant::now())
+    }
+
+    async fn establish(
+        &self,
+        endpoint: &Arc<Endpoint>,
+        deadline: Instant,
+        on_silence: impl FnOnce(),
+    ) -> Result<((Connection<C>, Driver<C>), Duration), Error> {
+        let started = Instant::now();
+        let mut dial = pin!(self.step("dial", deadline, self.options.reach(endpoint)));
+        let stream = match timeout(SILENCE, &mut dial).await {
+            Ok(dialled) => dialled?,
+            Err(_) => {
+                on_silence();
+                dial.await?
+            }
+        };
+        let round_trip = started.elapsed();
+        let stream = self.step("TLS handshake", deadline, self.options.secure(endpoint, stream)).await?;
+        let (stream, codec, input) = self.shake_hands(stream, (self.codec)(endpoint), deadline).await?;
+        Ok((Connection::new(stream, codec, input, endpoint.clone(), self.options.clone()), round_trip))
+    }
+
+    async fn run_hook(&self, connection: &Connection<C>, deadline: Instant) -> Result<(), Error> {
+        let Some(hook) = &self.hook else { return Ok(()) };
+        self.step("hook", deadline, hook(connection.clone().into())).await
     }
 
     async fn shake_hands(&self, mut stream: Stream, mut codec: C, deadline: Instant) -> Shaken<C> {

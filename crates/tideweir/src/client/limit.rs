@@ -8,7 +8,7 @@ pub(super) const FOREVER: Duration = Duration::from_secs(30 * 365 * 86_400);
 /// How long a call may take.
 ///
 /// A timeout stays relative until somebody has read the clock. Usually that is the connection, once for a batch.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Limit {
     For(Duration),
     Until(Instant),

@@ -1,7 +1,8 @@
 //! Calling servers, in any protocol.
 //!
 //! A [`Connector`] joins a [codec](crate::codec::ClientCodec) to [`Options`]. It makes a [`Client`], which balances
-//! calls over pools of connections to its [`Backends`] and retries them when that is safe, or a lone [`Connection`].
+//! calls over pools of connections to its [`Backends`] and retries them when that is safe, or a lone [`Connection`], or
+//! for bulk work from one task a [`Pipeline`].
 //!
 //! ```
 //! # use tideweir::client::{CallOptions, Connector, Error, Options};
@@ -37,7 +38,7 @@ mod tunnel;
 
 pub use blocking::block_on;
 pub use call::CallOptions;
-pub use connection::{Connection, Replies};
+pub use connection::{Connection, Pipeline, Replies};
 pub use connector::Connector;
 #[cfg(feature = "etcd")]
 pub use discovery::etcd;

@@ -5,6 +5,7 @@ mod connection;
 mod discovery;
 mod mock;
 mod oneway;
+mod pipeline;
 mod pool;
 mod retries;
 mod served;

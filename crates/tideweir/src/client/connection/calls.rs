@@ -75,7 +75,7 @@ impl<R> Calls<R> {
     }
 
     /// Adds an awaited call and returns its index.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, expects: Expects, limit: Limit, bytes: Range<u64>) -> u32 {
         if self.free == NONE {
             self.grow();
@@ -115,12 +115,19 @@ impl<R> Calls<R> {
 
     /// Starts the clock of each new call, and returns the earliest of their deadlines.
     pub(super) fn start_new(&mut self, now: Instant) -> Option<Instant> {
-        let mut earliest = None;
+        let (mut earliest, mut last_timeout) = (None, None);
         for mut index in [self.unanswered.last, self.unwritten.last] {
             while let Some(slot) = self.slots.get_mut(index as usize).filter(|slot| slot.started.is_none()) {
                 slot.started = Some(now);
-                let deadline = slot.limit.start(now);
-                earliest = Some(deadline.min(earliest.unwrap_or(deadline)));
+                // Most calls of a batch have the same limit, and adding to an instant is slow.
+                match last_timeout {
+                    Some((limit, deadline)) if limit == slot.limit => slot.limit = Limit::Until(deadline),
+                    _ => {
+                        let (limit, deadline) = (slot.limit, slot.limit.start(now));
+                        last_timeout = Some((limit, deadline));
+                        earliest = Some(deadline.min(earliest.unwrap_or(deadline)));
+                    }
+                }
                 index = slot.previous;
             }
         }

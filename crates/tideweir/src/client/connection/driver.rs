@@ -1,15 +1,17 @@
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{io, mem};
 
 use parking_lot::MutexGuard;
 use tokio::io::AsyncWrite;
+use tokio::runtime::Handle;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Link;
-use super::state::{Ending, Phase, State};
+use super::state::{Claimed, Ending, Phase, State};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::client::ErrorKind;
 use crate::client::limit::{FOREVER, Limit};
@@ -17,7 +19,7 @@ use crate::codec::{ClientCodec, ProtocolError, Symptom};
 use crate::net::Stream;
 
 /// After this many rounds of reading and writing, other tasks get a turn.
-const ROUNDS: usize = 8;
+pub(super) const ROUNDS: usize = 8;
 /// A server that closes sooner than this, having answered nothing, is not accepting connections.
 const REJECTED_WITHIN: Duration = Duration::from_secs(1);
 /// How long a closed connection waits for the server to take its last oneway calls.
@@ -27,7 +29,7 @@ const LAST_CALLS_PATIENCE: Duration = Duration::from_secs(30);
 ///
 /// Each round reads once, settles with the callers under one lock and at one reading of the clock, and writes all
 /// that they have queued. One timer serves every deadline.
-pub(super) struct Driver<C: ClientCodec> {
+pub(in crate::client) struct Driver<C: ClientCodec> {
     link: Arc<Link<C>>,
     stream: Stream,
     input: ReadBuf,
@@ -38,13 +40,32 @@ pub(super) struct Driver<C: ClientCodec> {
     flushed: u64,
     /// A write failed. Replies may still wait to be read, and the end of the stream follows them.
     broken: bool,
-    timer: Pin<Box<Sleep>>,
+    timer: Timer,
     opened_at: Instant,
     /// When a call last finished.
     active_at: Instant,
     sent_oneway: bool,
     deferred: bool,
     ended: bool,
+}
+
+/// Whoever polls a [`Driver`].
+pub(super) trait Owner<C: ClientCodec> {
+    /// Takes the reply, of this size, to an awaited call.
+    fn hear(&mut self, state: &mut State<C>, slot: u32, outcome: Claimed<C>, size: usize);
+
+    /// Sees the state at the end of each round.
+    fn review(&mut self, _state: &mut State<C>) {}
+}
+
+/// A task that only drives, and leaves each reply for its caller.
+struct OwnTask;
+
+impl<C: ClientCodec> Owner<C> for OwnTask {
+    #[inline(always)]
+    fn hear(&mut self, state: &mut State<C>, slot: u32, outcome: Claimed<C>, size: usize) {
+        state.keep(slot, outcome, size);
+    }
 }
 
 impl<C: ClientCodec> Driver<C> {
@@ -59,7 +80,7 @@ impl<C: ClientCodec> Driver<C> {
             written: 0,
             flushed: 0,
             broken: false,
-            timer: Box::pin(sleep_until(now + FOREVER)),
+            timer: Timer { sleep: Box::pin(sleep_until(now + FOREVER)), wakes: None },
             opened_at: now,
             active_at: now,
             sent_oneway: false,
@@ -77,22 +98,37 @@ impl<C: ClientCodec> Driver<C> {
         self.deferred
     }
 
-    /// Returns whether anything moved, or `None` when the connection has ended.
-    fn round(&mut self, cx: &mut Context<'_>) -> Option<bool> {
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Returns whether another round is needed.
+    #[inline]
+    pub(super) fn round(&mut self, cx: &mut Context<'_>, owner: &mut impl Owner<C>) -> bool {
         // Reading first finds a close before a call is written into it, so that call is known not to have run.
         let read = if self.reading { self.input.poll_read(cx, &mut self.stream) } else { Poll::Pending };
-        let moved = read.is_ready();
-        let was_reading = self.reading;
-        let alarm = self.settle(cx, read)?;
-        let wrote = self.write(cx);
-        if alarm < self.timer.deadline() || self.timer.is_elapsed() {
-            self.timer.as_mut().reset(alarm);
+        let (has_read, was_reading) = (read.is_ready(), self.reading);
+        let Some(alarm) = self.settle(cx, read, owner) else {
+            self.ended = true;
+            self.hang_up(cx);
+            return true;
+        };
+        let write_matters = self.write(cx) && (self.link.state.lock().wrote(self.written) || self.broken);
+        let again =
+            has_read || write_matters || self.reading != was_reading || self.timer.poll_by(cx, alarm).is_ready();
+        if !again {
+            self.input.shrink();
         }
-        Some(moved || wrote || self.reading != was_reading || self.timer.as_mut().poll(cx).is_ready())
+        again
     }
 
     /// Exchanges bytes and outcomes with the callers. Returns when to look again, or `None` at the end.
-    fn settle(&mut self, cx: &mut Context<'_>, read: Poll<io::Result<usize>>) -> Option<Instant> {
+    fn settle(
+        &mut self,
+        cx: &mut Context<'_>,
+        read: Poll<io::Result<usize>>,
+        owner: &mut impl Owner<C>,
+    ) -> Option<Instant> {
         let now = Instant::now();
         let mut state = self.link.state.lock();
         // Callers need not wake a task that is running.
@@ -102,9 +138,12 @@ impl<C: ClientCodec> Driver<C> {
         self.sent_oneway |= state.flushed(self.flushed);
         let received = match read {
             Poll::Pending if self.reading => Ok(()),
-            Poll::Pending | Poll::Ready(Ok(1..)) => state.receive(&mut self.input, false, now),
-            Poll::Ready(Ok(0)) => state.receive(&mut self.input, true, now).and(Err(lost("the server closed it"))),
             Poll::Ready(Err(error)) => Err(lost(error)),
+            _ => {
+                let at_eof = matches!(read, Poll::Ready(Ok(0)));
+                let received = state.receive(&mut self.input, at_eof, now, owner);
+                if at_eof { received.and(Err(lost("the server closed it"))) } else { received }
+            }
         };
         if let Err(ending) = received {
             // If the backend is known to work and was sent a call, that call is the likelier cause.
@@ -125,6 +164,7 @@ impl<C: ClientCodec> Driver<C> {
             let ending = Ending { symptom: None, ..lost(*reason) };
             state.close(ending, &[]);
         }
+        owner.review(&mut state);
 
         self.reading = state.wants_input()
             && state.memory.as_mut().is_none_or(|memory| memory.allows_reading(&self.input, cx.waker()));
@@ -160,7 +200,7 @@ impl<C: ClientCodec> Driver<C> {
         let has_push = !state.pushes.is_empty();
         let report = (state.has_reopened() || state.report.has_news()).then(|| mem::take(&mut state.report));
         let pool = report.as_ref().and(state.pool.as_ref()).map(|pool| (pool.backend.upgrade(), pool.serial));
-        let load = state.load();
+        let load = report.as_ref().and_then(|_| state.load());
         drop(state);
         if has_push || ending {
             self.link.pushed.notify_waiters();
@@ -199,11 +239,11 @@ impl<C: ClientCodec> Driver<C> {
         }
     }
 
-    fn hang_up(&mut self, cx: &mut Context<'_>) {
-        if self.sent_oneway {
+    pub(super) fn hang_up(&mut self, cx: &mut Context<'_>) {
+        if let (true, Ok(runtime)) = (self.sent_oneway, Handle::try_current()) {
             // Such a call may still be in the kernel, where the reset that answers a late reply would destroy it.
             let stream = mem::replace(&mut self.stream, Stream::other(tokio::io::empty()));
-            tokio::spawn(stream.linger(LAST_CALLS_PATIENCE));
+            runtime.spawn(stream.linger(LAST_CALLS_PATIENCE));
         } else {
             // This is only a courtesy, which gives TLS its closing message.
             let _ = Pin::new(&mut self.stream).poll_shutdown(cx);
@@ -215,21 +255,12 @@ impl<C: ClientCodec> Future for Driver<C> {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if self.defers() {
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
-        }
-        for _ in 0..ROUNDS {
-            match self.round(cx) {
-                Some(true) => {}
-                Some(false) => {
-                    self.input.shrink();
-                    return Poll::Pending;
-                }
-                None => {
-                    self.ended = true;
-                    self.hang_up(cx);
+        if !self.defers() {
+            for _ in 0..ROUNDS {
+                if self.ended {
                     return Poll::Ready(());
+                } else if !self.round(cx, &mut OwnTask) {
+                    return Poll::Pending;
                 }
             }
         }
@@ -249,6 +280,26 @@ impl<C: ClientCodec> Drop for Driver<C> {
         state.written = self.written;
         state.close(lost("its task was stopped"), &[]);
         self.announce(state, Instant::now());
+    }
+}
+
+/// A timer that is moved only when it must be, since nearly every deadline is met.
+struct Timer {
+    sleep: Pin<Box<Sleep>>,
+    wakes: Option<Waker>,
+}
+
+impl Timer {
+    /// Wakes the task at `alarm`, or earlier.
+    #[inline]
+    fn poll_by(&mut self, cx: &mut Context<'_>, alarm: Instant) -> Poll<()> {
+        if alarm < self.sleep.deadline() || self.sleep.is_elapsed() {
+            self.sleep.as_mut().reset(alarm);
+        } else if self.wakes.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
+            return Poll::Pending;
+        }
+        self.wakes = Some(cx.waker().clone());
+        pin!(unconstrained(self.sleep.as_mut())).poll(cx)
     }
 }
 

@@ -4,6 +4,7 @@ mod calls;
 mod driver;
 mod memory;
 mod pending;
+mod pipeline;
 mod report;
 mod state;
 
@@ -15,9 +16,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use self::driver::Driver;
+pub(super) use self::driver::Driver;
 pub(super) use self::pending::Pending;
 pub use self::pending::Replies;
+pub use self::pipeline::Pipeline;
 pub(super) use self::report::{Load, Membership, Report};
 use self::state::{Phase, State};
 use super::call::{Expects, Outgoing};
@@ -32,10 +34,10 @@ use crate::net::Stream;
 ///
 /// Clones share it, and any number of tasks may call at once. It closes when the last clone is dropped, and it never
 /// reconnects. While idle it holds no buffer.
-pub struct Connection<C: ClientCodec>(Arc<Owner<C>>);
+pub struct Connection<C: ClientCodec>(Arc<Handle<C>>);
 
 /// Retires the connection when the last [`Connection`] goes, although its task and its calls still hold the link.
-struct Owner<C: ClientCodec> {
+struct Handle<C: ClientCodec> {
     link: Arc<Link<C>>,
     endpoint: Arc<Endpoint>,
     options: Arc<Options>,
@@ -98,12 +100,18 @@ impl<C: ClientCodec> Connection<C> {
         &self.0.endpoint
     }
 
-    /// Starts the task for a stream whose handshake is done and has left `input` over.
-    pub(super) fn start(stream: Stream, codec: C, input: ReadBuf, at: Arc<Endpoint>, options: Arc<Options>) -> Self {
+    /// Takes a stream whose handshake is done and has left `input` over. Nothing moves unless the driver is polled.
+    pub(super) fn new(
+        stream: Stream,
+        codec: C,
+        input: ReadBuf,
+        at: Arc<Endpoint>,
+        options: Arc<Options>,
+    ) -> (Self, Driver<C>) {
         let state = Mutex::new(State::new(codec, at.clone(), options.clone()));
         let link = Arc::new(Link { state, queue: Queue::default(), pushed: Notify::new() });
-        tokio::spawn(Driver::new(link.clone(), stream, input));
-        Self(Arc::new(Owner { link, endpoint: at, options }))
+        let driver = Driver::new(link.clone(), stream, input);
+        (Self(Arc::new(Handle { link, endpoint: at, options })), driver)
     }
 
     pub(super) fn options(&self) -> &Options {
@@ -122,7 +130,7 @@ impl<C: ClientCodec> Connection<C> {
     }
 
     async fn wait_for_room(&self, call: &Outgoing<'_, C>, mut limit: Limit) -> Result<Pending<C>, Error> {
-        let Owner { link, endpoint, options } = &*self.0;
+        let Handle { link, endpoint, options } = &*self.0;
         let deadline = limit.start(Instant::now());
         let attempt = |has_turn: bool| {
             let offered = has_turn.then(|| self.offer(call, limit, |_| true)).flatten();
@@ -153,8 +161,7 @@ impl<C: ClientCodec> Connection<C> {
         state.end().map_or(Ok(()), Err)?;
         state.pool = Some(Box::new(membership));
         state.report = Report::default();
-        let unwanted = std::mem::take(&mut state.pushes).iter().map(|(_, size)| size).sum();
-        state.relieve(unwanted);
+        state.drop_pushes();
         state.wake_driver();
         Ok(state.calls.in_flight())
     }
@@ -205,7 +212,7 @@ impl<C: ClientCodec> fmt::Debug for Connection<C> {
     }
 }
 
-impl<C: ClientCodec> Drop for Owner<C> {
+impl<C: ClientCodec> Drop for Handle<C> {
     fn drop(&mut self) {
         self.link.state.lock().retire("it was dropped");
     }

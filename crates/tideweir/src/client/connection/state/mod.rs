@@ -1,5 +1,7 @@
 //! All that a connection's callers share with its task. It owns no socket and is told the time.
 
+mod replies;
+
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
@@ -11,12 +13,12 @@ use tokio::time::Instant;
 use super::calls::{Calls, ONEWAY_ID};
 use super::memory::Memory;
 use super::report::{Load, Membership, Report};
-use crate::buffer::{ReadBuf, WriteBuf};
+use crate::buffer::WriteBuf;
 use crate::client::call::{Expects, Outgoing};
-use crate::client::limit::{FOREVER, Limit};
+use crate::client::limit::Limit;
 use crate::client::method::Methods;
 use crate::client::{Endpoint, Error, ErrorKind, Options, Pipelining};
-use crate::codec::{ClientCodec, Content, Envelope, ProtocolError, Reply, Reuse, Symptom};
+use crate::codec::{ClientCodec, Envelope, ProtocolError, Symptom};
 use crate::flow::Valve;
 
 pub(super) struct State<C: ClientCodec> {
@@ -28,6 +30,9 @@ pub(super) struct State<C: ClientCodec> {
     pub(super) driver: Option<Waker>,
     pub(super) pool: Option<Box<Membership<C>>>,
     pub(super) report: Report,
+    /// In a pipeline, the calls that have been given an outcome. Boxed, since other connections come in thousands.
+    #[expect(clippy::box_collection)]
+    pub(super) told: Option<Box<VecDeque<u32>>>,
 
     pub(super) calls: Calls<C::Response>,
     calls_valve: Valve,
@@ -38,7 +43,7 @@ pub(super) struct State<C: ClientCodec> {
     /// A call has come since the task last looked.
     pub(super) gathering: bool,
     /// A call found no room, so somebody must be told when there is some.
-    turned_away: bool,
+    pub(super) turned_away: bool,
     pub(super) answered: bool,
     /// Since when the server has owed a reply without giving one.
     pub(super) busy_since: Option<Instant>,
@@ -87,6 +92,7 @@ impl<C: ClientCodec> State<C> {
             driver: None,
             pool: None,
             report: Report::default(),
+            told: None,
             calls: Calls::new(),
             calls_valve: Valve::default(),
             methods: Methods::default(),
@@ -140,7 +146,7 @@ impl<C: ClientCodec> State<C> {
     }
 
     /// Encodes a call and returns its slot.
-    #[inline]
+    #[inline(always)]
     pub(super) fn submit(&mut self, call: &Outgoing<'_, C>, limit: Limit) -> Result<u32, Error> {
         let timeout = limit.remaining();
         if timeout == Some(Duration::ZERO) {
@@ -178,21 +184,26 @@ impl<C: ClientCodec> State<C> {
     /// Takes a call's next part, or else its outcome. The flag says that it was the outcome, which frees the slot.
     #[inline]
     pub(super) fn claim(&mut self, index: u32, waker: &Waker) -> Poll<(Claimed<C>, bool)> {
-        let slot = &mut self.calls[index];
-        if let Some((part, size)) = slot.parts.pop_front() {
+        if let Some((part, size)) = self.calls[index].parts.pop_front() {
             self.relieve(size);
             return Poll::Ready((Ok(Some(part)), false));
         }
-        let Some(outcome) = slot.outcome.take() else {
-            match &mut slot.waker {
-                Some(known) => known.clone_from(waker),
-                none => *none = Some(waker.clone()),
-            }
-            return Poll::Pending;
-        };
+        if let Some(outcome) = self.take_outcome(index) {
+            return Poll::Ready((outcome, true));
+        }
+        match &mut self.calls[index].waker {
+            Some(known) => known.clone_from(waker),
+            none => *none = Some(waker.clone()),
+        }
+        Poll::Pending
+    }
+
+    #[inline(always)]
+    pub(super) fn take_outcome(&mut self, index: u32) -> Option<Claimed<C>> {
+        let outcome = self.calls[index].outcome.take()?;
         self.unclaimed -= 1;
         self.release(index);
-        Poll::Ready((outcome, true))
+        Some(outcome)
     }
 
     /// Forgets the caller. A call in flight keeps its slot and its id until it is answered.
@@ -227,6 +238,11 @@ impl<C: ClientCodec> State<C> {
         if !was_reading && self.wants_input() {
             self.wake_driver();
         }
+    }
+
+    pub(super) fn drop_pushes(&mut self) {
+        let unwanted = mem::take(&mut self.pushes).iter().map(|(_, size)| size).sum();
+        self.relieve(unwanted);
     }
 
     pub(super) fn retire(&mut self, reason: &'static str) {
@@ -269,88 +285,10 @@ impl<C: ClientCodec> State<C> {
         self.calls.in_flight() < before
     }
 
-    /// Hands out the messages in `input`, until too many wait to be taken.
-    pub(super) fn receive(&mut self, input: &mut ReadBuf, at_eof: bool, now: Instant) -> Result<(), Ending> {
-        let garbage = |cause| Ending { kind: ErrorKind::Protocol, cause, symptom: Some(Symptom::Garbage) };
-        while at_eof || self.wants_input() {
-            let before = input.len();
-            let reply = if at_eof { self.codec.decode_eof(input) } else { self.codec.decode(input) };
-            self.consumed += before.saturating_sub(input.len());
-            let Some(reply) = reply.map_err(garbage)? else { break };
-            let reuse = reply.reuse;
-            self.deliver(reply, now).map_err(garbage)?;
-            match reuse {
-                Reuse::Keep => {}
-                Reuse::Retire => self.retire("the server asked for it to be closed"),
-                Reuse::Close => {
-                    let cause = "the server said that it was closing".into();
-                    return Err(Ending { kind: ErrorKind::ConnectionLost, cause, symptom: None });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn deliver(&mut self, reply: Reply<C::Response>, now: Instant) -> Result<(), ProtocolError> {
-        let size = mem::take(&mut self.consumed) + size_of::<(C::Response, usize)>();
-        let oldest = self.calls.oldest_unanswered();
-        let index = reply.id.map_or(oldest, |id| self.calls.find(id));
-        let (index, outcome) = match (index.filter(|&i| self.calls[i].bytes.start < self.written), reply.content) {
-            // Nobody can listen to a pooled connection.
-            (_, Content::Push(_)) if self.pool.is_some() => return Ok(()),
-            (_, Content::Push(message)) => {
-                self.backlog += size;
-                self.pushes.push_back((message, size));
-                return Ok(());
-            }
-            (None, _) if reply.id == Some(ONEWAY_ID) => return Ok(()),
-            (None, _) => return Err("it answers no call in flight".into()),
-            (Some(index), Content::Part(part)) => {
-                self.deliver_part(index, part, size, now);
-                return Ok(());
-            }
-            (Some(index), Content::Response(response)) => (index, Ok(Some(response))),
-            (Some(index), Content::End) => (index, Ok(None)),
-            (Some(index), Content::Refused(cause)) => (index, Err(self.error(ErrorKind::Refused).because(cause))),
-        };
-        self.answered = true;
-        self.report.methods = self.methods;
-        self.report.reordered |= Some(index) != oldest;
-        self.report.busy += self.busy_since.replace(now).map_or(Duration::ZERO, |since| now - since);
-        let slot = &self.calls[index];
-        if outcome.is_ok() {
-            self.report.replies += 1;
-            self.report.successes += u32::from(slot.awaited);
-            self.report.latency += now - slot.started.unwrap_or(now);
-        } else {
-            self.report.refusals += 1;
-        }
-        if let Some(memory) = self.memory.as_mut().filter(|_| self.calls[index].awaited) {
-            self.calls[index].size = size;
-            memory.hold(size);
-        }
-        self.finish(index, outcome);
-        if self.calls.oldest_unanswered().is_none() {
-            self.busy_since = None;
-            self.methods = Methods::default();
-        }
-        Ok(())
-    }
-
-    fn deliver_part(&mut self, index: u32, part: C::Response, size: usize, now: Instant) {
-        self.answered = true;
-        let slot = &mut self.calls[index];
-        if slot.awaited && slot.expects == Expects::Parts {
-            // From here on the caller times each wait itself, since it sets the pace.
-            slot.limit = Limit::Until(now + FOREVER);
-            slot.parts.push_back((part, size));
-            slot.wake();
-            self.backlog += size;
-        } else if slot.awaited {
-            let error = self.error(ErrorKind::Protocol).because("it comes in parts, so ask for it with `stream`");
-            self.give_up(index, error.sent(true), now);
-        }
+    /// Notes how much has been written, and says whether a call waits for that.
+    pub(super) fn wrote(&mut self, written: u64) -> bool {
+        self.written = written;
+        self.turned_away || self.calls.oldest_unwritten().is_some()
     }
 
     /// Fails the calls whose deadline has passed, and retires the connection if an abandoned one has grown old.
@@ -396,6 +334,11 @@ impl<C: ClientCodec> State<C> {
             self.awaited -= 1;
             self.tell(index, outcome);
         }
+        self.land(index);
+    }
+
+    #[inline(always)]
+    fn land(&mut self, index: u32) {
         self.report.finished += 1;
         self.calls.land(index);
     }
@@ -406,11 +349,14 @@ impl<C: ClientCodec> State<C> {
         self.abandon(index, now);
     }
 
-    #[inline]
+    #[inline(always)]
     fn tell(&mut self, index: u32, outcome: Claimed<C>) {
         self.unclaimed += 1;
         self.calls[index].outcome = Some(outcome);
         self.calls[index].wake();
+        if let Some(told) = &mut self.told {
+            told.push_back(index);
+        }
     }
 
     fn abandon(&mut self, index: u32, now: Instant) {
