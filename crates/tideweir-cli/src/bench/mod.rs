@@ -54,12 +54,17 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         servers: Vec::new(),
     };
     let mut bench = Bench { args: &args, load, workload: Arc::new(workload), estimate: None, results };
-    daemon::run(async {
+    daemon::raise_descriptor_limit();
+    let runtime = generator::runtime()?;
+    let measured = runtime.block_on(async {
         match destination {
             Some(destination) => bench.measure(destination.to_string(), destination).await,
             None => bench.measure_demos().await,
         }
-    })?;
+    });
+    // A name lookup that was interrupted must not hold up the exit.
+    runtime.shutdown_background();
+    measured?;
 
     let results = bench.results;
     if let Some(report) = report {
@@ -126,9 +131,10 @@ impl Bench<'_> {
     async fn measure(&mut self, name: String, destination: Destination) -> anyhow::Result<()> {
         let Args { load: args, connect, .. } = self.args;
         let unlimited = Watermarks::new(MAX_IN_FLIGHT, MAX_IN_FLIGHT);
-        let builder = connect.builder(Some(&destination))?.options(|options| options.connection_calls(unlimited));
+        let builder = connect.builder(Some(&destination))?;
+        let connector = builder.options(|options| options.connection_calls(unlimited)).connector();
         let (endpoint, timeout, workload) = (destination.endpoint, connect.timeout, self.workload.clone());
-        let (target, mut signals) = (Target { builder, endpoint, timeout, workload }, StopSignals::new()?);
+        let (target, mut signals) = (Target { connector, endpoint, timeout, workload }, StopSignals::new()?);
         let generator = tokio::select! {
             generator = Generator::connect(target, self.results.connections, self.results.threads) => generator?,
             () = signals.next() => bail!("interrupted while connecting"),

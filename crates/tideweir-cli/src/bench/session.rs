@@ -1,9 +1,9 @@
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tokio::time::interval;
 
 use super::generator::{Generator, Job, Load};
 use super::results::Measurement;
@@ -26,13 +26,22 @@ impl Session<'_> {
         let style = ProgressStyle::with_template("{prefix:.bold} {bar:24.cyan/dim} {wide_msg}")?.progress_chars("━╸─");
         let bar = ProgressBar::new(BAR_STEPS).with_style(style).with_prefix(stage.to_owned());
         let job = Job::new(load, slo);
-        let (mut running, mut redraw) = (pin!(self.generator.run(&job)), interval(REDRAW));
+        if !bar.is_hidden() {
+            // Drawing on this thread, which makes calls, would show in their latency.
+            let (bar, job) = (bar.clone(), job.clone());
+            thread::Builder::new().spawn(move || {
+                while !bar.is_finished() {
+                    draw(&bar, &job);
+                    thread::sleep(REDRAW);
+                }
+            })?;
+        }
+        let mut running = pin!(self.generator.run(&job));
         let tally = loop {
             tokio::select! {
                 biased;
                 tally = &mut running => break tally,
                 () = self.signals.next() => job.stop.store(true, Relaxed),
-                _ = redraw.tick(), if !bar.is_hidden() => draw(&bar, &job),
             }
         };
         bar.finish_and_clear();

@@ -62,7 +62,7 @@ impl Idler {
     }
 }
 
-/// Wakes a thread's [`Idler`] from sleep. It is rung for every call, so it costs nothing while that is awake.
+/// Wakes a task of the same thread. It is rung for every call, so it costs nothing while that task is awake.
 #[derive(Default)]
 pub struct Alarm(Cell<Option<Waker>>);
 
@@ -74,8 +74,13 @@ impl Alarm {
         }
     }
 
+    #[inline]
+    pub fn set(&self, waker: &Waker) {
+        self.0.set(self.0.take().filter(|known| known.will_wake(waker)).or_else(|| Some(waker.clone())));
+    }
+
     /// Returns at the next wake-up.
-    async fn rung(&self) {
+    pub async fn rung(&self) {
         let mut has_slept = false;
         poll_fn(|cx| {
             self.0.set((!has_slept).then(|| cx.waker().clone()));

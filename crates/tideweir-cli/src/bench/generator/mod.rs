@@ -2,6 +2,7 @@
 
 mod idle;
 mod lane;
+mod ledger;
 mod run;
 mod tally;
 
@@ -13,9 +14,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tideweir::client::Endpoint;
-use tideweir_thrift::ClientBuilder;
-use tokio::runtime;
+use tideweir::client::{Connector, Endpoint};
+use tideweir_thrift::ClientCodec;
+use tokio::runtime::{Builder, LocalRuntime};
 use tokio::sync::{mpsc, oneshot};
 
 use self::lane::Lane;
@@ -70,7 +71,7 @@ impl Load {
 
 /// A server, and what to ask of it.
 pub struct Target {
-    pub builder: ClientBuilder,
+    pub connector: Connector<ClientCodec>,
     pub endpoint: Endpoint,
     pub timeout: Duration,
     pub workload: Arc<Workload>,
@@ -95,7 +96,7 @@ impl Job {
     }
 }
 
-/// Threads with their connections open. They end when it is dropped.
+/// Threads with their connections open, which end when it is dropped. The first is the caller's, on its [`runtime`].
 pub struct Generator {
     threads: Vec<mpsc::Sender<(Arc<Job>, Answer<Tally>)>>,
 }
@@ -108,13 +109,16 @@ impl Generator {
         let start = async |index| {
             let (share, target) = (Share { index, of: threads as u64 }, target.clone());
             let ((jobs, inbox), (ready, is_ready)) = (mpsc::channel(1), oneshot::channel());
-            std::thread::Builder::new().name("bench".into()).spawn(move || {
-                let mut builder = runtime::Builder::new_current_thread();
-                match builder.enable_all().event_interval(EVENT_INTERVAL).build_local(Default::default()) {
-                    Ok(runtime) => runtime.block_on(work(target, share, connections as u64, ready, inbox)),
-                    Err(error) => drop(ready.send(Err(error).context("cannot start a thread"))),
-                }
-            })?;
+            let connections = connections as u64;
+            if index == 0 {
+                // System calls are cheaper in a process that has one thread.
+                tokio::task::spawn_local(work(target, share, connections, ready, inbox));
+            } else {
+                std::thread::Builder::new().name("bench".into()).spawn(move || match runtime() {
+                    Ok(runtime) => runtime.block_on(work(target, share, connections, ready, inbox)),
+                    Err(error) => drop(ready.send(Err(error))),
+                })?;
+            }
             is_ready.await?.map(|()| jobs)
         };
         Ok(Self { threads: try_join_all((0..threads as u64).map(start)).await? })
@@ -128,6 +132,16 @@ impl Generator {
         });
         Ok(try_join_all(tallies).await?.into_iter().fold(Tally::new(), Tally::merge))
     }
+}
+
+/// A runtime that suits a thread of a [`Generator`].
+pub fn runtime() -> anyhow::Result<LocalRuntime> {
+    let mut builder = Builder::new_current_thread();
+    builder
+        .enable_all()
+        .event_interval(EVENT_INTERVAL)
+        .build_local(Default::default())
+        .context("cannot start a runtime")
 }
 
 async fn work(
