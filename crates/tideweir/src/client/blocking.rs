@@ -1,25 +1,96 @@
-use std::future::pending;
+//! Calls from programs without async.
+//!
+//! Whichever thread enters the runtime first does the I/O for all. A lone caller is quickest doing its own, since
+//! handing a call to another thread and back costs more than the call. Otherwise a background thread does it, so that
+//! no caller's decoding holds up the rest, and so that a server that closes or moves between calls is noticed.
+
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
+use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Notify;
+use tokio::task::yield_now;
+use tokio::time::sleep;
 
-/// Connections and discovery need a thread between calls too, to notice that a server has closed or moved.
-static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
+/// How often the background thread reconsiders, while there are calls.
+const PERIOD: Duration = Duration::from_millis(10);
+/// So many calls in a period, one after another, are left to their caller.
+const BUSY: usize = 8;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().expect("cannot make the client's runtime");
-    let handle = runtime.handle().clone();
-    let thread = thread::Builder::new().name("tideweir-client".to_owned());
-    thread.spawn(move || runtime.block_on(pending::<()>())).expect("cannot start the client's thread");
-    handle
+    thread::Builder::new()
+        .name("tideweir-client".to_owned())
+        .spawn(stand_in)
+        .expect("cannot start the client's thread");
+    runtime
 });
+static CALLERS: AtomicUsize = AtomicUsize::new(0);
+/// The calls of this period, and whether any began during another.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+static OVERLAPPED: AtomicBool = AtomicBool::new(false);
+static FIRST_CALL: Notify = Notify::const_new();
 
 /// Makes a call, or runs any other future, from a program without async.
 ///
-/// Any number of threads may use it at once, on the same client. Its connections live on one background thread, which
-/// the first use starts.
+/// Any number of threads may use it at once, on the same client. They share one runtime, which the first use starts, so
+/// as in any async code the future must not block its thread.
+///
+/// ```no_run
+/// # use tideweir::client::{CallOptions, Connector, Options, block_on};
+/// # use tideweir::codec::Lines;
+/// let client = Connector::new(Options::new(), Lines::client).client("127.0.0.1:7000")?;
+/// let reply = block_on(client.call(&"hello".into(), &CallOptions::new()))?;
+/// # Ok::<(), tideweir::client::Error>(())
+/// ```
 ///
 /// # Panics
-/// If it is called from async code, or the thread cannot be started.
+/// If it is called from async code, or the runtime cannot be started.
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
-    RUNTIME.block_on(future.into_future())
+    let _caller = Caller::arrive();
+    RUNTIME.block_on(async {
+        // This looks at the sockets, so that no call is written to a connection that has closed since the last.
+        yield_now().await;
+        future.await
+    })
+}
+
+struct Caller;
+
+impl Caller {
+    fn arrive() -> Self {
+        if CALLERS.fetch_add(1, Relaxed) > 0 {
+            OVERLAPPED.store(true, Relaxed);
+        }
+        if CALLS.fetch_add(1, Relaxed) == 0 {
+            FIRST_CALL.notify_one();
+        }
+        Self
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        CALLERS.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The background thread, which drives the runtime except while a lone caller is busy.
+fn stand_in() {
+    let has_lone_caller = || (CALLS.swap(0, Relaxed) >= BUSY) & !OVERLAPPED.swap(false, Relaxed);
+    loop {
+        RUNTIME.block_on(async {
+            while !has_lone_caller() {
+                FIRST_CALL.notified().await;
+                sleep(PERIOD).await;
+            }
+        });
+        thread::sleep(PERIOD);
+        while has_lone_caller() {
+            thread::sleep(PERIOD);
+        }
+    }
 }

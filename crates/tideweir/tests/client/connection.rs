@@ -299,6 +299,22 @@ fn threads_without_async_share_a_client() {
 }
 
 #[test]
+fn connections_are_still_watched_when_a_busy_blocking_caller_stops() {
+    let server = Server::new(Order::Any);
+    let session = block_on(server.client(Options::new()).session()).unwrap();
+    let started = std::time::Instant::now();
+    while started.elapsed() < ms(100) {
+        assert_eq!(block_on(call(&session, "a")).unwrap(), "a");
+    }
+    let (closed, has_closed) = std::sync::mpsc::channel();
+    block_on(async {
+        tokio::spawn(async move { closed.send(session.connection().unwrap().closed().await.kind()) });
+    });
+    server.close_connections();
+    assert_eq!(has_closed.recv_timeout(Duration::from_secs(60)), Ok(ErrorKind::ConnectionLost));
+}
+
+#[test]
 fn a_client_outlives_the_runtime_that_first_used_it() {
     let client = Server::new(Order::Any).client(Options::new());
     for _ in 0..3 {
