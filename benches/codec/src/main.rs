@@ -1,6 +1,7 @@
-//! Times encoding and decoding beside pilota and Apache's crate, and prints a Markdown table.
+//! Times encoding and decoding beside pilota and Apache's crate, and prints a line for each case: the value, the
+//! protocol, the work, the bytes, and each library's nanoseconds.
 //!
-//! An argument keeps only the rows that contain it, as in `codec "nested | compact"`.
+//! An argument keeps only the cases that contain it, as in `codec "nested compact"`.
 
 mod peers;
 mod samples;
@@ -21,8 +22,6 @@ const ROUNDS: usize = 25;
 const ROUND: Duration = Duration::from_millis(2);
 
 fn main() {
-    println!("| Value | Protocol | Work | Bytes | tideweir, ns | pilota, ns | Apache, ns | Against the faster |");
-    println!("|---|---|---|---|---|---|---|---|");
     for protocol in [Protocol::Binary, Protocol::Compact] {
         compare::<_, pilota::Small, apache::Small>("small", protocol, samples::small());
         compare::<_, pilota::Nested, apache::Nested>("nested", protocol, samples::nested());
@@ -48,7 +47,7 @@ where
         assert!(protocol.deserialize::<T>(&written.into()).is_ok_and(|read| read == value), "a peer disagrees");
     }
 
-    let row = |work: &str| format!("| {name} | {protocol} | {work} | {}", bytes.len());
+    let row = |work: &str| format!("{name} {protocol} {work} {}", bytes.len());
     race(
         &row("encode"),
         [
@@ -90,5 +89,5 @@ fn race(row: &str, mut contenders: [&mut dyn FnMut() -> f64; 3]) {
         contenders.iter_mut().zip(&mut times).for_each(|(contender, times)| times[round] = contender());
     }
     let [ours, pilota, apache] = times.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
-    println!("{row} | {ours:.0} | {pilota:.0} | {apache:.0} | {:.1}x |", pilota.min(apache) / ours);
+    println!("{row} {ours} {pilota} {apache}");
 }

@@ -43,8 +43,6 @@ fn scatter(index: usize) -> usize {
 }
 
 pub struct Fleet {
-    size: usize,
-    port: u16,
     stop: Waker,
     thread: JoinHandle<io::Result<Arrivals>>,
 }
@@ -53,20 +51,16 @@ pub struct Fleet {
 type Arrivals = Vec<Vec<Instant>>;
 
 impl Fleet {
-    pub fn start(shape: Shape) -> io::Result<Self> {
+    pub fn start(port: u16, shape: Shape) -> io::Result<Self> {
         // Tied to the loopback device, the wildcard address takes all of 127.0.0.0/8 and nothing from outside.
         let socket = Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None)?;
         socket.bind_device(Some(b"lo"))?;
-        socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into())?;
+        socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into())?;
         socket.listen(65_535)?;
         let (mut listener, poll) = (TcpListener::from_std(socket.into()), Poll::new()?);
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        let (port, stop) = (listener.local_addr()?.port(), Waker::new(poll.registry(), STOP)?);
-        Ok(Self { size: shape.size, port, stop, thread: thread::spawn(move || serve(shape, listener, poll)) })
-    }
-
-    pub fn addresses(&self) -> Vec<SocketAddr> {
-        (FIRST..).take(self.size).map(|bits| (Ipv4Addr::from_bits(bits), self.port).into()).collect()
+        let stop = Waker::new(poll.registry(), STOP)?;
+        Ok(Self { stop, thread: thread::spawn(move || serve(shape, listener, poll)) })
     }
 
     pub fn stop(self) -> io::Result<Arrivals> {

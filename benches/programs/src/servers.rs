@@ -11,23 +11,42 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tideweir::codec::Lines;
-use tideweir::{Broadcast, Bytes, Server, Slow};
+use tideweir::{Broadcast, Bytes, Order, Server, Slow};
 use tideweir_http::{Body, content};
+use tideweir_thrift::{Client, Transport};
 use tokio::net::TcpListener;
 
+use crate::gateway::{GatewayService, LocksService, StoreService};
+use crate::handler::LockedReader;
+use crate::stand_in::StandIn;
 use crate::stream;
 
-pub async fn serve(kind: &str, address: &str) -> Result<()> {
+pub async fn serve(address: &str, role: &[&str]) -> Result<()> {
     let pages = tideweir_http::service(async |_, request| hello(request).await.map(Body::from));
-    match kind {
-        "tideweir" => Ok(Server::new(pages).serve(address).await?),
-        "hyper" => hyper(address, true).await,
-        "hyper-unflushed" => hyper(address, false).await,
-        "stream" => Ok(Server::new(tideweir_http::service(async |_, _| long())).serve(address).await?),
-        "skip" => broadcast(address, Slow::Skip).await,
-        "close" => broadcast(address, Slow::Close).await,
-        _ => bail!("there is no server {kind}"),
+    let locks = StandIn { is_slow: |key| key == "slow lock" };
+    let store =
+        StandIn { is_slow: |key| key == "slow value" || (key == "sometimes slow" && fastrand::u32(..100) == 0) };
+    match *role {
+        ["http"] => Server::new(pages).serve(address).await?,
+        ["hyper"] => hyper(address, true).await?,
+        ["hyper-unflushed"] => hyper(address, false).await?,
+        ["stream"] => Server::new(tideweir_http::service(async |_, _| long())).serve(address).await?,
+        ["skip"] => broadcast(address, Slow::Skip).await?,
+        ["close"] => broadcast(address, Slow::Close).await?,
+        ["locks"] => Server::new(LocksService::new(locks)).serve(address).await?,
+        ["store"] => Server::new(StoreService::new(store)).serve(address).await?,
+        ["serial-store"] => Server::new(StoreService::new(store)).order(Order::Serial).serve(address).await?,
+        ["gateway", locks, store] => {
+            Server::new(GatewayService::new(LockedReader::new(locks, store)?)).serve(address).await?
+        }
+        ["learning-gateway", locks, store] => {
+            let settings = Client::builder().transport(Transport::Header);
+            let reader = LockedReader { locks: settings.build(locks)?.into(), store: settings.build(store)?.into() };
+            Server::new(GatewayService::new(reader)).serve(address).await?
+        }
+        _ => bail!("there is no server {role:?}"),
     }
+    Ok(())
 }
 
 async fn hello<B>(request: Request<B>) -> Response<Bytes> {

@@ -1,16 +1,11 @@
 """What each server is put through, and the figures that come out."""
 
-import statistics
-import subprocess
 import time
-from collections.abc import Callable
 
-from harness import BIN, LOAD_CORE, Command, Server, serving
-
-Figures = dict[str, float]
+from .harness import Figures, Scenario, Server
 
 
-def speed(options: str) -> Callable[[Server], Figures]:
+def speed(options: str) -> Scenario:
     def run(server: Server) -> Figures:
         server.load(f"{options} --secs 0.2")
         report = server.load(f"{options} --secs 1.5")
@@ -53,20 +48,8 @@ def idle(server: Server) -> Figures:
     return {"served": report["calls"][0]["served"], "KiB/conn": (server.memory_mib() - before) * 1024 / 10000}
 
 
-def client_rate(command: Command, server: Server) -> float:
-    """Runs a client that prints its calls a second last; "{port}" stands for the server's."""
-    argv = ["taskset", "-c", str(LOAD_CORE), *(str(word).replace("{port}", str(server.port)) for word in command)]
-    return float(subprocess.run(argv, capture_output=True, check=True, timeout=30).stdout.split()[-1])
-
-
-def volo_client(mode: str, tasks: int) -> Command:
-    return [BIN / "volo-client", "{port}", mode, tasks]
-
-
-def measure(scenario: Callable[[Server], Figures], servers: dict[str, Command], rounds: int) -> dict[str, Figures]:
-    runs: dict[str, list[Figures]] = {name: [] for name in servers}
-    for _ in range(rounds):
-        for name, command in servers.items():
-            with serving(command) as server:
-                runs[name].append(scenario(server))
-    return {name: {key: statistics.median(run[key] for run in rs) for key in rs[0]} for name, rs in runs.items()}
+PIPELINED = speed("--call echo:64 --conns 16 --depth 64")
+ONE_AT_A_TIME = speed("--call echo:64 --conns 64 --depth 1")
+STRUCTS = speed("--call items:100 --conns 16 --depth 4")
+LARGE = speed("--call echo:1048576 --conns 4 --depth 2")
+POOLED = speed("--call block:0 --conns 16 --depth 64")

@@ -3,18 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 use tideweir_http::{Client, Request};
 use tokio::time::{Instant, sleep_until};
-
-use crate::process::{Server, peak_memory};
 
 pub const LENGTH: usize = 10_000_000_000;
 const GIGABYTE: usize = 1_000_000_000;
 
-pub async fn run() -> Result<()> {
-    println!("10 GB streamed to a slow reader");
-    let server = Server::own("stream")?;
-    let mut response = Client::new(server.address())?.stream(&Request::default()).await?;
+/// Reports at 0.1, 1 and 10 GB, and then stays so that its memory can be read.
+pub async fn read(address: &str) -> Result<()> {
+    let mut response = Client::new(address)?.stream(&Request::default()).await?;
     let (start, mut received, mut marks) = (Instant::now(), 0, [100_000_000, GIGABYTE, LENGTH].into_iter().peekable());
     while let Some(piece) = response.body_mut().next().await? {
         received += piece.len();
@@ -24,15 +22,9 @@ pub async fn run() -> Result<()> {
             sleep_until(due).await;
         }
         if let Some(mark) = marks.next_if(|mark| received >= *mark) {
-            let (theirs, ours, gigabytes) =
-                (server.peak_memory()?, peak_memory(std::process::id())?, mark as f64 / 1e9);
-            println!(
-                "  after {gigabytes:4} GB, {:4.1?}: peak memory {theirs:.1} MiB, client's {ours:.1} MiB",
-                start.elapsed()
-            );
+            println!("{}", json!({ "bytes": mark }));
         }
     }
-    println!("  the server's CPU: {:.2} s a gigabyte", server.cpu()? / LENGTH as f64);
     ensure!(received == LENGTH, "{received} bytes came");
-    Ok(())
+    std::future::pending().await
 }

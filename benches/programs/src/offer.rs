@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -27,16 +28,12 @@ where
 }
 
 impl Outcomes {
-    pub fn len(&self) -> usize {
-        self.calls.len()
-    }
-
-    /// Prints the failures among all calls, and the latency of those that are `timed`.
-    pub fn print(&self, label: &str, timed: impl Fn(u32) -> bool) {
+    /// The failures among all calls, and the latency of those that are `timed`.
+    pub fn report(&self, timed: impl Fn(u32) -> bool) -> Value {
         let failed = self.calls.iter().filter(|(_, succeeded, _)| !succeeded).count();
         let mut latencies: Vec<_> = self.calls.iter().filter(|call| timed(call.0)).map(|call| call.2).collect();
         latencies.sort_unstable();
-        let [p50, p99, p999] = [500, 990, 999].map(|rank| latencies[latencies.len() * rank / 1000]);
-        println!("  {label:24} {} calls/s, {failed} failed; p50 {p50:.1?}, p99 {p99:.1?}, p99.9 {p999:.1?}", self.rate);
+        let [p50, p99, p999] = [500, 990, 999].map(|rank| latencies[latencies.len() * rank / 1000].as_secs_f64() * 1e3);
+        json!({ "rate": self.rate, "failed": failed, "p50_ms": p50, "p99_ms": p99, "p999_ms": p999 })
     }
 }

@@ -3,11 +3,9 @@
 import socket
 import struct
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from harness import Server
-from scenarios import Figures
+from .harness import Figures, Scenario, Server
 
 
 def overload_curve(server: Server) -> Figures:
@@ -30,7 +28,7 @@ def batch(server: Server) -> Figures:
     return {"refused": call["refused"], "% of capacity": share, "peak MiB": server.memory_mib()}
 
 
-def polite_beside(flood: str, call: str) -> Callable[[Server], Figures]:
+def polite_beside(flood: str, call: str) -> Scenario:
     def run(server: Server) -> Figures:
         flooding = server.start_load(f"{flood} --secs 3.5")
         time.sleep(1)

@@ -1,0 +1,1 @@
+//! `benches/run generator` times this package's build script, and compiles what it writes against the dependencies.
