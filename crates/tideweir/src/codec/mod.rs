@@ -2,6 +2,7 @@
 //!
 //! A codec turns bytes into messages and back. It never touches a socket or a clock, so it can be tested byte by byte.
 
+mod chore;
 mod client;
 mod framed;
 mod framing;
@@ -9,6 +10,7 @@ mod headers;
 mod server;
 pub mod testing;
 
+pub use chore::Chore;
 pub use client::{ClientCodec, Content, Envelope, Handshake, Received, Reply, Reuse, Symptom};
 pub use framed::Framed;
 pub use framing::{Framing, LengthPrefixed, Lines};

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Headers, ProtocolError};
+use super::{Chore, Headers, ProtocolError};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::{Context, Service};
 
@@ -24,6 +24,14 @@ pub trait ServerCodec: Send + 'static {
     /// `out` is for what the codec says itself: a handshake, or the reason for an error. It follows the replies to
     /// earlier calls. An error closes the connection, once those replies and `out` have been sent.
     fn decode(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<Self>;
+
+    /// Slow work that stands between the codec and its next call. It is asked whenever `decode` has returned `None`.
+    ///
+    /// `decode` must have left the message in its input. It is called again once the work has been done on another
+    /// thread, and the connection reads nothing meanwhile. A codec that wraps another must pass this on.
+    fn chore(&mut self) -> Option<Chore> {
+        None
+    }
 
     /// Writes a reply. It is not called for a [`oneway`](Call::oneway) call.
     fn encode(&mut self, tag: Self::Tag, response: Self::Response, out: &mut WriteBuf);

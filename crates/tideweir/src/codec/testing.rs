@@ -19,7 +19,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 
-use super::{Call, ClientCodec, ProtocolError, Reply, ServerCodec};
+use super::{Call, ClientCodec, Decoded, ProtocolError, Reply, ServerCodec};
 use crate::buffer::{ReadBuf, WriteBuf};
 
 /// What a codec made of an input.
@@ -49,12 +49,22 @@ pub fn check_server<C: ServerCodec, T: PartialEq + Debug>(
     check(input, |pieces| {
         let (mut codec, mut out, mut has_ended) = (codec(), WriteBuf::new(), false);
         let (messages, error) = feed(pieces, |input, at_eof| {
-            let call = if at_eof || has_ended || input.is_empty() { None } else { codec.decode(input, &mut out)? };
+            let call =
+                if at_eof || has_ended || input.is_empty() { None } else { decode(&mut codec, input, &mut out)? };
             has_ended |= call.as_ref().is_some_and(|call| call.last);
             Ok(call.map(&view))
         });
         Outcome { messages, error, written: out.into_bytes() }
     })
+}
+
+/// Decodes as a server does, but does any [chore](ServerCodec::chore) on this thread.
+pub fn decode<C: ServerCodec>(codec: &mut C, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<C> {
+    loop {
+        let call = codec.decode(input, out)?;
+        let Some(chore) = call.is_none().then(|| codec.chore()).flatten() else { return Ok(call) };
+        chore.run();
+    }
 }
 
 /// Like [`check_server`], for a client's codec. The connection closes after `input`.

@@ -17,6 +17,8 @@ use crate::workers::Workers;
 
 /// The pool behind [`Context::offload`](super::Context::offload).
 pub(super) const OFFLOAD_POOL: &str = "offload";
+/// Enough for logins that wait on the network, and few enough that those that compute leave the I/O threads a share.
+const CHORES_AT_ONCE: usize = 16;
 const WARNINGS_PER_WINDOW: u64 = 20;
 const WARNING_WINDOW: Duration = Duration::from_secs(10);
 
@@ -30,6 +32,8 @@ pub(crate) struct Shared {
     pub(crate) recorder: Recorder,
     /// Every connection's task, to be told when the phase changes.
     pub(super) connections: Waiters,
+    /// Turns at the [chores](crate::codec::Chore) of codecs.
+    pub(super) chores: Arc<Semaphore>,
     offload: Option<(Arc<Workers>, Semaphore)>,
     phase: AtomicU8,
     open: AtomicUsize,
@@ -56,6 +60,7 @@ impl Shared {
         let recorder = Recorder::new(routes.names().len());
         Arc::new(Self {
             offload,
+            chores: Arc::new(Semaphore::new(CHORES_AT_ONCE)),
             admission: Arc::new(Admission::new(settings.server_calls)),
             budget: Arc::new(Budget::new(settings.memory_budget)),
             recorder,

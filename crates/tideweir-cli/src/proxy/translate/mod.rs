@@ -98,8 +98,11 @@ impl Translator {
                         return Ok(());
                     }
                 }
-                Ok(None) if self.read(closing.as_mut()).await? == 0 => return Ok(()),
-                Ok(None) => {}
+                Ok(None) => match self.codec.chore() {
+                    Some(chore) => tokio::task::spawn_blocking(|| chore.run()).await.map_err(|it| self.broken(it))?,
+                    None if self.read(closing.as_mut()).await? == 0 => return Ok(()),
+                    None => {}
+                },
                 Err(error) => {
                     self.broken(error);
                     return Ok(());

@@ -6,6 +6,7 @@ use std::task::Poll;
 use tokio::io::AsyncReadExt;
 
 use super::calls::Plan;
+use super::chore::Errand;
 use super::host::{Host, RequestOf, TagOf};
 use super::turn::{Turn, poll_io};
 use crate::buffer::ReadBuf;
@@ -37,7 +38,7 @@ enum Obstacle {
 type CallOf<S> = Call<RequestOf<S>, TagOf<S>>;
 
 /// Whether to take in more and, if not, the cause of the pause if there is one.
-type Next = ControlFlow<Option<Pause>>;
+pub(super) type Next = ControlFlow<Option<Pause>>;
 
 impl<S: Host> Turn<'_, '_, S> {
     /// Starts calls until there are no more, the turn is over, or something calls for a pause.
@@ -48,6 +49,11 @@ impl<S: Host> Turn<'_, '_, S> {
         }
         if self.work.waiting.is_some()
             && let Break(pause) = self.admit_waiting()
+        {
+            return pause;
+        }
+        if self.work.errand.is_some()
+            && let Break(pause) = self.attend_to_chore()
         {
             return pause;
         }
@@ -84,7 +90,7 @@ impl<S: Host> Turn<'_, '_, S> {
 
     pub(super) fn end_input(&mut self) {
         self.work.input_ended = true;
-        self.work.input = ReadBuf::default();
+        (self.work.input, self.work.errand) = (ReadBuf::default(), None);
     }
 
     #[inline(never)]
@@ -147,6 +153,12 @@ impl<S: Host> Turn<'_, '_, S> {
 
     #[inline(never)]
     fn no_call(&mut self, error: Option<ProtocolError>) -> Next {
+        if error.is_none()
+            && let Some(chore) = self.codec.chore()
+        {
+            self.work.errand = Some(Errand::AwaitingMemory(chore));
+            return self.attend_to_chore();
+        }
         let (len, limit) = (self.work.input.len(), self.server.settings.max_message_size);
         let is_endless = len > limit.saturating_add(SLACK);
         let endless =

@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod calls;
+mod chore;
 mod handler;
 #[cfg(feature = "tls")]
 mod handshake;

@@ -10,6 +10,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::Driver;
 use super::calls::Calls;
+use super::chore::Errand;
 use super::host::Host;
 use super::work::Work;
 use crate::Connection;
@@ -223,7 +224,8 @@ impl<S: Host> Turn<'_, '_, S> {
         let work = &*self.work;
         let waiting = work.waiting.as_ref().map_or(0, |call| Calls::<S>::memory_of(&call.plan));
         let by_handlers = self.connection.held().load(Relaxed) + self.connection.outbox().map_or(0, |it| it.memory());
-        work.input.memory() + waiting + work.calls.memory() + work.replies.memory() + by_handlers
+        let errand = work.errand.as_ref().map_or(0, Errand::memory);
+        work.input.memory() + errand + waiting + work.calls.memory() + work.replies.memory() + by_handlers
     }
 
     fn is_done(&mut self) -> bool {

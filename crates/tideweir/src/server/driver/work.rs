@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::arrivals::Arrivals;
 use super::calls::Calls;
+use super::chore::Errand;
 use super::host::Host;
 use super::intake::Arrived;
 use super::timeouts::Pace;
@@ -33,6 +34,8 @@ pub(super) struct Work<S: Host> {
     /// Reading ends at the first message boundary from this offset on.
     pub(super) stop_at: Option<u64>,
     pub(super) input_ended: bool,
+    /// What the codec needs done before it can decode the message at the front of `input`.
+    pub(super) errand: Option<Errand>,
     /// The next call, if it could not be admitted.
     pub(super) waiting: Option<Arrived<S>>,
     pub(super) pause: Option<Pause>,
@@ -114,6 +117,7 @@ impl<S: Host> Work<S> {
             arrivals: Arrivals::default(),
             stop_at: None,
             input_ended: false,
+            errand: None,
             waiting: None,
             pause: None,
             pool_ticket: None,

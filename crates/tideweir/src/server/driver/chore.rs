@@ -1,0 +1,69 @@
+//! Having a codec's slow work done on another thread. Its connection reads nothing meanwhile.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::pin::Pin;
+use std::task::Poll;
+
+use super::host::Host;
+use super::intake::Next;
+use super::turn::Turn;
+use crate::codec::Chore;
+use crate::flow::Pressure;
+use crate::stats::{Close, Pause};
+
+/// How far a chore has got.
+pub(super) enum Errand {
+    AwaitingMemory(Chore),
+    /// The future says whether the chore ended without a panic.
+    Started(usize, Pin<Box<dyn Future<Output = bool> + Send>>),
+}
+
+impl Errand {
+    /// The memory that is set aside for it.
+    #[inline]
+    pub(super) fn memory(&self) -> usize {
+        if let Self::Started(memory, _) = self { *memory } else { 0 }
+    }
+}
+
+impl<S: Host> Turn<'_, '_, S> {
+    /// Continues once there is no chore left to wait for.
+    #[cold]
+    pub(super) fn attend_to_chore(&mut self) -> Next {
+        if let Some(Errand::AwaitingMemory(chore)) = &self.work.errand {
+            let memory = chore.memory();
+            self.account.update(self.memory());
+            if memory > 0 && !self.account.allows(memory, Pressure::Free, self.cx.waker()) {
+                return Break(Some(Pause::Memory));
+            }
+        }
+        let (memory, mut running) = match self.work.errand.take() {
+            Some(Errand::AwaitingMemory(chore)) => self.start_chore(chore),
+            Some(Errand::Started(memory, running)) => (memory, running),
+            None => return Continue(()),
+        };
+        match running.as_mut().poll(self.cx) {
+            Poll::Ready(true) => return Continue(()),
+            Poll::Ready(false) => {
+                self.close_for(Close::Protocol, "its codec panicked");
+                self.end_input();
+            }
+            Poll::Pending => {
+                self.work.errand = Some(Errand::Started(memory, running));
+                self.account.update(self.memory());
+            }
+        }
+        Break(None)
+    }
+
+    /// It does not go to a pool, where a login that waits for a directory would hold up the decoding of calls.
+    fn start_chore(&self, chore: Chore) -> (usize, Pin<Box<dyn Future<Output = bool> + Send>>) {
+        let (memory, turns) = (chore.memory(), self.server.chores.clone());
+        let running = async move {
+            let turn = turns.acquire_owned().await;
+            // The turn comes back with the result, so that it lasts as long as the work even if the connection does not.
+            tokio::task::spawn_blocking(move || (chore.run(), turn)).await.is_ok()
+        };
+        (memory, Box::pin(running))
+    }
+}
