@@ -42,6 +42,8 @@ impl Loader {
     }
 
     /// Adds text to load as if it were a file called `name`. Other files can include it by exactly that name.
+    ///
+    /// The text itself can include files from the disk only if there is an [include directory](Self::include_dir).
     pub fn source(mut self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
         let name = name.into();
         self.roots.push(Location::Memory(name.clone()));
@@ -84,8 +86,7 @@ impl Loader {
         let links = from.on_disk().into_iter().flat_map(|path| [Some(path.into()), path.canonicalize().ok()]).flatten();
         let beside = links.map(|path| path.with_file_name(include));
         let elsewhere = self.include_dirs.iter().map(|dir| dir.join(include));
-        let absolute = Some(PathBuf::from(include)).filter(|path| path.is_absolute());
-        absolute.into_iter().chain(beside).chain(elsewhere).find(|path| path.is_file()).map(Location::Disk)
+        beside.chain(elsewhere).find(|path| path.is_file()).map(Location::Disk)
     }
 
     fn read(&self, location: &Location) -> io::Result<Source> {

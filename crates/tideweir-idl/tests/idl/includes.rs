@@ -37,6 +37,14 @@ fn includes_are_sought_beside_the_file_and_then_in_order() {
 }
 
 #[test]
+fn text_in_memory_reads_from_the_disk_only_if_it_has_an_include_directory() {
+    let root = directory("absolute", &[("a.thrift", "const i32 N = 1")]);
+    let text = format!("include {:?} const i32 M = a.N", root.join("a.thrift"));
+    assert!(Schema::parse(&text).unwrap_err().to_string().contains("this file was not loaded"));
+    assert!(Loader::new().include_dir(root.join("other")).source("main.thrift", text).load().is_ok());
+}
+
+#[test]
 fn prefixes_may_be_shared_and_hold_dots() {
     let main = "include 'one/common.thrift' include 'two/common.thrift' include 'x.y.thrift' include 'with-dash.thrift'
         struct S { 1: common.A a, 2: common.B b, 3: x.y.E e = x.y.E.V }";
