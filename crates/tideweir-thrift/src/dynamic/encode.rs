@@ -8,10 +8,10 @@ use super::{Codec, Depth, Error, Record, Shape, Value};
 use crate::protocol::{BinaryWriter, CompactWriter, JsonWriter, Output, Type, Writer};
 use crate::{Protocol, Uuid};
 
-pub(super) fn encode(codec: Codec<'_>, protocol: Protocol, value: &Value) -> Result<Bytes, Error> {
+pub(super) fn encode(codec: Codec<'_>, protocol: Protocol, value: &Value, origin: Origin) -> Result<Bytes, Error> {
     let mut bytes = WriteBuf::new();
     let output = Output::new(&mut bytes);
-    let mut encoder = Encoder { memory: codec.limits.memory.min(i32::MAX as usize) };
+    let mut encoder = Encoder { memory: codec.limits.memory.min(i32::MAX as usize), origin };
     match protocol {
         Protocol::Binary => encoder.value(&mut BinaryWriter::new(output), codec, value, Depth::default()),
         Protocol::Compact => encoder.value(&mut CompactWriter::new(output), codec, value, Depth::default()),
@@ -20,9 +20,19 @@ pub(super) fn encode(codec: Codec<'_>, protocol: Protocol, value: &Value) -> Res
     Ok(bytes.into_bytes())
 }
 
+/// Who wrote a value.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Caller,
+    /// A default may leave out a required field, which is then zero, as it is in generated code.
+    Idl,
+}
+
 struct Encoder {
     /// What is left of the limit. Defaults that hold defaults can make a small value stand for a huge one.
     memory: usize,
+    /// That of the value being written.
+    origin: Origin,
 }
 
 impl Encoder {
@@ -60,13 +70,15 @@ impl Encoder {
                 writer.end_map();
             }
             (Shape::Struct(record), Value::Struct(given)) => {
-                let mut fields = writer.write_struct();
-                for (field, value) in record.to_send(given)? {
+                let (mut fields, outer) = (writer.write_struct(), self.origin);
+                for (field, value, origin) in record.to_send(given, codec, outer)? {
                     let codec = codec.of(&field.ty);
+                    self.origin = origin;
                     fields
                         .field_with(field.id, codec.shape.on_wire(), |writer| self.value(writer, codec, value, depth))
                         .map_err(|error| error.in_field(&field.name))?;
                 }
+                self.origin = outer;
                 fields.finish();
             }
             _ => return Err(Error::new(format!("the value is not of type {}", codec.shape.on_wire()))),
@@ -87,25 +99,30 @@ impl Encoder {
     }
 }
 
+type Sent<'a> = (&'a tideweir_idl::Field, &'a Value, Origin);
+
 impl<'a> Record<'a> {
     /// The given fields and the defaults of the others, by ascending id.
-    fn to_send(self, given: &'a [(usize, Value)]) -> Result<Vec<(&'a tideweir_idl::Field, &'a Value)>, Error> {
+    fn to_send(self, given: &'a [(usize, Value)], codec: Codec<'a>, origin: Origin) -> Result<Vec<Sent<'a>>, Error> {
         self.check_union(given)?;
         let mut given = given.iter().peekable();
         let mut fields = Vec::with_capacity(given.len());
         for (position, field) in self.fields.iter().enumerate() {
             let value = given.next_if(|(next, _)| *next == position).map(|(_, value)| value);
             let default = field.default.as_ref().filter(|_| field.requiredness != Requiredness::Optional);
-            match value.or(default) {
-                Some(value) => fields.push((field, value)),
-                None if field.requiredness == Requiredness::Required => return Err(missing(&field.name)),
+            match value.map(|value| (value, origin)).or(default.map(|value| (value, Origin::Idl))) {
+                Some((value, origin)) => fields.push((field, value, origin)),
+                None if field.requiredness == Requiredness::Required => match origin {
+                    Origin::Caller => return Err(missing(&field.name)),
+                    Origin::Idl => fields.push((field, codec.of(&field.ty).shape.zero(), origin)),
+                },
                 None => {}
             }
         }
         if given.next().is_some() {
             return Err(Error::new(format!("the fields are not ascending positions in `{}`", self.name)));
         }
-        fields.sort_by_key(|(field, _)| field.id);
+        fields.sort_by_key(|(field, ..)| field.id);
         Ok(fields)
     }
 

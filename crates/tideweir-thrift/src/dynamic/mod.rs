@@ -65,7 +65,7 @@ impl<'a> Codec<'a> {
 
     /// Returns the bytes of `value`. A field that is left out and is not `optional` takes its default, if it has one.
     pub fn encode(&self, protocol: Protocol, value: &Value) -> Result<Bytes, Error> {
-        encode::encode(*self, protocol, value)
+        encode::encode(*self, protocol, value, encode::Origin::Caller)
     }
 
     /// Reads the one value that `bytes` hold. Unknown fields are skipped, and absent ones are left out.
@@ -153,6 +153,21 @@ impl<'a> Shape<'a> {
             Self::Set(_) => protocol::Type::Set,
             Self::Map(..) => protocol::Type::Map,
             Self::Struct(_) => protocol::Type::Struct,
+        }
+    }
+
+    fn zero(self) -> &'static Value {
+        match self {
+            Self::Bool => &Value::Bool(false),
+            Self::Int(_) => &Value::Int(0),
+            Self::Double => &Value::Double(0.0),
+            Self::String => const { &Value::String(String::new()) },
+            Self::Binary => const { &Value::Binary(Vec::new()) },
+            Self::Uuid => &Value::Uuid([0; 16]),
+            Self::Enum(_) => &Value::Enum(0),
+            Self::List(_) | Self::Set(_) => const { &Value::List(Vec::new()) },
+            Self::Map(..) => const { &Value::Map(Vec::new()) },
+            Self::Struct(_) => const { &Value::Struct(Vec::new()) },
         }
     }
 

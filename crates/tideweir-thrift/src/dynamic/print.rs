@@ -1,5 +1,6 @@
 //! A value to JSON.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use base64::display::Base64Display;
@@ -79,10 +80,8 @@ impl Serialize for Json<'_> {
             }
             (Shape::Map(key_type, value_type), Value::Map(entries)) => {
                 let (keys, values) = (codec.of(key_type), codec.of(value_type));
-                let is_text =
-                    |(key, _): &(Value, Value)| !matches!((keys.shape, key), (Shape::String, Value::Binary(_)));
                 let pairs = entries.iter().map(|(key, value)| (keys.json(key), values.json(value)));
-                if keys.shape.is_scalar() && entries.iter().all(is_text) {
+                if keys.shape.is_scalar() && fits_object(keys.shape, entries) {
                     serializer.collect_map(pairs)
                 } else {
                     serializer.collect_seq(pairs)
@@ -99,4 +98,22 @@ impl Serialize for Json<'_> {
             _ => Err(S::Error::custom(format!("the value is not of type {}", codec.shape.on_wire()))),
         }
     }
+}
+
+/// Whether every key is spelt as a string of its own. A peer or an IDL may repeat one, which an object cannot hold.
+fn fits_object(keys: Shape<'_>, entries: &[(Value, Value)]) -> bool {
+    let mut seen = HashSet::<(u64, &[u8]), foldhash::fast::RandomState>::default();
+    entries.iter().all(|(key, _)| {
+        seen.insert(match key {
+            Value::Binary(_) if matches!(keys, Shape::String) => return false,
+            Value::String(text) => (0, text.as_bytes()),
+            Value::Binary(bytes) => (0, bytes),
+            Value::Uuid(bytes) => (0, bytes),
+            &Value::Bool(flag) => (flag.into(), &[]),
+            &Value::Int(number) => (number as u64, &[]),
+            &Value::Enum(number) => (number as u64, &[]),
+            &Value::Double(number) => (if number.is_nan() { f64::NAN } else { number }.to_bits(), &[]),
+            Value::List(_) | Value::Map(_) | Value::Struct(_) => return false,
+        })
+    })
 }

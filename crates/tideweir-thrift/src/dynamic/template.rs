@@ -2,7 +2,10 @@
 
 use tideweir_idl::Requiredness;
 
+use super::encode::{Origin, encode};
 use super::{Codec, Record, Shape, Value};
+use crate::Protocol;
+use crate::protocol::Limits;
 
 /// After this many values, or this deep in structs, only required fields are added.
 const COMFORTABLE: (usize, usize) = (1_000, 8);
@@ -28,12 +31,9 @@ impl<'a> Template<'a> {
         }
         self.values += 1;
         Some(match codec.shape {
-            Shape::Bool => Value::Bool(false),
-            Shape::Int(_) => Value::Int(0),
-            Shape::Double => Value::Double(0.0),
-            Shape::String => Value::String(String::new()),
-            Shape::Binary => Value::Binary(Vec::new()),
-            Shape::Uuid => Value::Uuid([0; 16]),
+            Shape::Bool | Shape::Int(_) | Shape::Double | Shape::String | Shape::Binary | Shape::Uuid => {
+                codec.shape.zero().clone()
+            }
             Shape::Enum(id) => Value::Enum(codec.schema[id].variants.first().map_or(0, |variant| variant.value)),
             Shape::List(ty) | Shape::Set(ty) => Value::List(self.value(codec.of(ty), false).into_iter().collect()),
             Shape::Map(key, value) => {
@@ -49,12 +49,22 @@ impl<'a> Template<'a> {
                 self.open.push(record);
                 let fields = record.fields.iter().enumerate().filter_map(|(position, field)| {
                     let required = field.requiredness == Requiredness::Required;
-                    Some((position, field.default.clone().or_else(|| self.value(codec.of(&field.ty), required))?))
+                    let codec = codec.of(&field.ty);
+                    let default = field.default.as_ref().and_then(|default| self.as_sent(codec, default));
+                    Some((position, default.or_else(|| self.value(codec, required))?))
                 });
                 let fields = fields.take(if record.is_union { 1 } else { usize::MAX }).collect();
                 self.open.pop();
                 Value::Struct(fields)
             }
         })
+    }
+
+    /// A default with the fields that it leaves out, so that the example can be sent as it is.
+    fn as_sent(&mut self, codec: Codec<'a>, default: &Value) -> Option<Value> {
+        let codec = codec.limits(Limits { memory: MOST.0.checked_sub(self.values)?, ..codec.limits });
+        let bytes = encode(codec, Protocol::Binary, default, Origin::Idl);
+        self.values += bytes.as_ref().map_or(COMFORTABLE.0, |bytes| bytes.len() / 8);
+        codec.decode(Protocol::Binary, &bytes.ok()?).ok()
     }
 }

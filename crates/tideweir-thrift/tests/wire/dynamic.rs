@@ -42,6 +42,7 @@ fn what_is_printed_is_accepted() {
         r#"{"text":"é\n\u001b\u007f\u009b\u202e","data":"/wA=","id":"00112233-4455-6677-8899-aabbccddeeff"}"#,
         r#"{"colors":["GREEN",99],"items":[{"id":1}],"choice":{"text":""},"node":{"children":[{}]}}"#,
         r#"{"byNumber":{"-9223372036854775808":"x"},"byItem":[[{"id":1},true]],"byName":{}}"#,
+        r#"{"byNumber":[[1,"x"],[1,"y"]],"byOthers":{"true":[["NaN",{}],["NaN",{}]]}}"#,
         r#"{"byOthers":{"true":{"1.5":{"RED":{"aGk=":1},"7":{}},"NaN":{}}}}"#,
     ] {
         for protocol in [Protocol::Binary, Protocol::Compact, Protocol::Json] {
@@ -126,6 +127,16 @@ fn a_template_can_be_sent_as_it_is() {
     let template = take.arguments().json(&take.arguments().template()).to_string();
     assert!(template.contains(r#""items":[{"id":0,"price":0.0}],"choice":{"number":0},"node":{"children":[]}"#));
     assert_eq!(through(Protocol::Binary, &template).unwrap(), template);
+}
+
+#[test]
+fn a_required_field_that_a_default_leaves_out_is_zero() {
+    let idl = "struct P { 1: required i8 x, 2: required i8 y } service S { void f(1: list<P> a = [{'x': 1}], 2: P b) }";
+    let f = Method::find(Schema::parse(idl).unwrap(), "f").unwrap();
+    assert_eq!(f.encode_json(Protocol::Compact, b"{}").unwrap(), b"\x19\x1c\x13\x01\x13\0\0\0"[..]);
+    assert_eq!(f.encode_json(Protocol::Compact, br#"{"b":{"x":1}}"#).unwrap_err().path(), "b.y");
+    let template = f.arguments().json(&f.arguments().template()).to_string();
+    assert_eq!(template, r#"{"a":[{"x":1,"y":0}],"b":{"x":0,"y":0}}"#);
 }
 
 #[test]
