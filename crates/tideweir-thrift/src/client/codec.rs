@@ -7,7 +7,7 @@ use super::sasl::{Exchange, Layer};
 use super::{Call, Reply};
 use crate::message::{Head, Kind, MAX_NAME, NotRun, Outgoing};
 use crate::transport::header::{Meta, RETIRE, Style};
-use crate::transport::{Incoming, Reader};
+use crate::transport::{Incoming, Reader, zlib};
 use crate::{Protocol, Transport, WireError};
 
 /// Thrift for a client: one transport, and for each call the protocol of its arguments.
@@ -81,10 +81,12 @@ impl codec::ClientCodec for ClientCodec {
             None => (self.transport, input),
             Some(layer) => (Transport::Buffered, layer.read(input, self.reader.limit())?),
         };
-        let incoming = self.reader.next(transport, input, |Head { protocol, kind, id, .. }| match kind {
+        let keep = |Head { protocol, kind, id, .. }: Head<'_>| match kind {
             Kind::Reply | Kind::Exception => Ok((protocol, kind == Kind::Exception, id)),
             Kind::Call | Kind::Oneway => Err(WireError::Malformed("a client was sent a call")),
-        })?;
+        };
+        let incoming =
+            self.reader.next(transport, input, keep, |bytes, limit| zlib::inflate(bytes, limit).map(Some))?;
         let Some(Incoming { head: (protocol, is_exception, id), body, headers, .. }) = incoming else {
             return Ok(None);
         };

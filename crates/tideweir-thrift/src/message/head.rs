@@ -97,6 +97,10 @@ type JsonHead<'a> = (u8, &'a [u8], i32, &'a [u8]);
 fn json(message: &[u8]) -> Result<JsonHead<'_>, Short> {
     let mut rest = &message[1..];
     let (b"1", [b'"', name @ .., b'"']) = (json_item(&mut rest)?, json_item(&mut rest)?) else { return Err(BAD_JSON) };
+    // A reply echoes the name as it was written, less any label, and that must still be one string.
+    if name.contains(&b'"') {
+        return Err(BAD_JSON);
+    }
     let mut number = || str::from_utf8(json_item(&mut rest)?).ok().and_then(|text| text.parse().ok()).ok_or(BAD_JSON);
     let (kind, id): (i32, i32) = (number()?, number()?);
     Ok((kind.try_into().unwrap_or(0), name, id, rest))

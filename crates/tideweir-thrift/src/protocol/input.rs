@@ -174,7 +174,7 @@ fn short_ascii(bytes: &[u8]) -> Option<&str> {
         32..64 => ends::<32>(bytes),
         _ => false,
     };
-    // SAFETY: ASCII is UTF-8.
+    // SAFETY: each arm looks at every byte, since a length is less than twice its word. ASCII is UTF-8.
     is_ascii.then(|| unsafe { str::from_utf8_unchecked(bytes) })
 }
 

@@ -124,7 +124,7 @@ impl<'a> Output<'a> {
         if self.left < len {
             self.grow(len);
         }
-        // SAFETY: `grow` takes a room of at least this size.
+        // SAFETY: `grow` checks that the room it takes has at least this size.
         unsafe { hint::assert_unchecked(self.left >= len) }
     }
 
@@ -171,6 +171,7 @@ impl<'a> Output<'a> {
         self.commit();
         change(self.buf);
         let room = self.buf.room(len);
+        assert!(room.len() >= len, "`reserve` relies on this");
         (self.left, self.start) = (room.len(), room.as_mut_ptr().cast());
         self.at = self.start;
     }

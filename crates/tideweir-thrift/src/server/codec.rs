@@ -1,14 +1,18 @@
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::{self, Call, Decoded, Failure, ProtocolError};
+use tideweir::codec::{self, Call, Chore, Decoded, Failure, ProtocolError};
 use tideweir::{Connection, Order};
 
+use super::deferred::Deferred;
 use super::request::UNLISTED;
 use super::sasl::Gate;
 use super::{Methods, Request, Response, Tag};
 use crate::message::{Head, Kind};
 use crate::transport::header::SERVICE;
-use crate::transport::{Incoming, Reader};
-use crate::{ApplicationException, ExceptionKind, Transport, WireError};
+use crate::transport::{Incoming, Reader, zlib};
+use crate::{ApplicationException, Bytes, ExceptionKind, Transport, WireError};
+
+/// The most that is inflated on the I/O thread, which is as much as one read brings.
+const INLINE_INFLATION: usize = 64 << 10;
 
 /// Thrift for a server. It detects the transport of each connection and the protocol of each call, and answers in kind.
 ///
@@ -45,7 +49,7 @@ pub struct ServerCodec {
     pub(super) last_method: u32,
     /// How much is still to come of a frame that was refused for its size.
     pub(super) unwanted: u32,
-    /// Unset until the connection's first bytes tell it, and while it is on a detour.
+    /// Unset until the connection's first bytes tell it, before a SASL login, and for HTTP.
     pub(super) transport: Option<Transport>,
 }
 
@@ -54,12 +58,19 @@ pub(super) enum Detour {
     /// The server requires SASL, and the client has not yet authenticated.
     Gate(Gate),
     Http(tideweir_http::ServerCodec),
+    /// The frame at the front of the input is being inflated.
+    Inflation(Deferred<Result<Bytes, WireError>>),
 }
 
 impl ServerCodec {
     /// The codec for a new connection to a service with these methods.
     pub fn new(methods: &Methods, connection: &Connection) -> Self {
-        let reader = Reader::new(connection.max_message_size());
+        Self::with_max_message_size(methods, connection.max_message_size())
+    }
+
+    /// A codec that takes messages of up to `bytes`, which should not be more than the server's own limit.
+    pub fn with_max_message_size(methods: &Methods, bytes: usize) -> Self {
+        let reader = Reader::new(bytes);
         Self { methods: methods.clone(), detour: None, reader, last_method: UNLISTED, unwanted: 0, transport: None }
     }
 
@@ -77,11 +88,12 @@ impl ServerCodec {
                 let is_listed = self.methods.find(name, &mut self.last_method).is_some();
                 Ok(((!is_listed).then(|| self.methods.unlisted(name)), protocol, kind, id))
             },
+            |deflated, limit| inflate(&mut self.detour, deflated, limit),
         );
         let Incoming { head: (unlisted, protocol, kind, id), body, style, timeout, headers } = match incoming {
             Ok(Some(incoming)) => incoming,
             Ok(None) => return Ok(None),
-            Err(error) => return self.refuse(transport, input, error, out).and_then(|()| self.next_of_any(input, out)),
+            Err(error) => return self.refuse(transport, input, error, out),
         };
 
         let (mut method, mut position) = match unlisted.as_deref() {
@@ -109,7 +121,7 @@ impl ServerCodec {
     }
 
     #[inline(never)]
-    fn next_of_any(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<Self> {
+    pub(super) fn next_of_any(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Decoded<Self> {
         let transport = match self.transport {
             Some(transport) => transport,
             None => match self.open(input, out)? {
@@ -134,6 +146,15 @@ impl codec::ServerCodec for ServerCodec {
             Some(Transport::Framed) if self.unwanted == 0 => self.next(Transport::Framed, input, out),
             Some(Transport::Buffered) => self.next(Transport::Buffered, input, out),
             _ => self.next_of_any(input, out),
+        }
+    }
+
+    #[inline]
+    fn chore(&mut self) -> Option<Chore> {
+        match self.detour.as_deref_mut()? {
+            Detour::Gate(gate) => gate.chore(),
+            Detour::Inflation(inflation) => inflation.chore.take(),
+            Detour::Http(_) => None,
         }
     }
 
@@ -162,4 +183,20 @@ impl codec::ServerCodec for ServerCodec {
     fn is_refusal(response: &Response) -> bool {
         response.rare.as_ref().is_some_and(|rare| rare.not_run)
     }
+}
+
+/// A few bytes can stand for a hundred megabytes, so a large message waits for the budget and for another thread.
+#[inline(never)]
+fn inflate(detour: &mut Option<Box<Detour>>, deflated: &[u8], limit: usize) -> Result<Option<Bytes>, WireError> {
+    if let Some(Detour::Inflation(inflation)) = detour.as_deref() {
+        return inflation.get().cloned().inspect(|_| *detour = None).transpose();
+    }
+    match zlib::inflate(deflated, limit.min(INLINE_INFLATION)) {
+        Err(WireError::TooLarge { .. }) if limit > INLINE_INFLATION => {}
+        inflated => return inflated.map(Some),
+    }
+    let memory = deflated.len() + deflated.len().saturating_mul(zlib::MAX_RATIO).min(limit);
+    let deflated = deflated.to_vec();
+    *detour = Some(Box::new(Detour::Inflation(Deferred::new(memory, move || zlib::inflate(&deflated, limit)))));
+    Ok(None)
 }

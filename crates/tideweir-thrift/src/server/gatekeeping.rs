@@ -1,11 +1,11 @@
 //! What a connection's codec does rarely: settling the transport, and turning messages away.
 
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::ProtocolError;
+use tideweir::codec::{Decoded, ProtocolError};
 
 use super::codec::Detour;
 use super::{ServerCodec, Tag};
-use crate::message::{Head, Kind};
+use crate::message::{Head, Kind, Short};
 use crate::transport::sasl::{self, Status};
 use crate::transport::{MAX_FRAME, Reader};
 use crate::{ApplicationException, ExceptionKind, Transport, WireError};
@@ -17,12 +17,13 @@ impl ServerCodec {
         let gate = match self.detour.as_deref_mut() {
             Some(Detour::Http(_)) => return Ok(Some(Transport::Http)),
             Some(Detour::Gate(gate)) => Some(gate),
-            None => None,
+            Some(Detour::Inflation(_)) | None => None,
         };
         if !gate.as_ref().is_some_and(|gate| gate.has_begun()) {
             match (Transport::detect(input)?, &gate) {
-                // A length that is too large needs no more bytes to be refused.
-                (None, _) => return Ok(self.reader.frame_end(input).map(|_| None)?),
+                // A length that no frame has needs no more bytes to be refused.
+                (None, _) if frame_len(input).is_none() => return Ok(self.reader.frame_end(input).map(|_| None)?),
+                (None, _) => return Ok(None),
                 (Some(Transport::Sasl), Some(_)) => {}
                 (Some(Transport::Sasl), None) => {
                     sasl::write(Status::Bad, b"this server does not use SASL", out);
@@ -56,7 +57,8 @@ impl ServerCodec {
 
     /// Tells the sender of the message at the front of `input` what is wrong with it.
     ///
-    /// A frame that is only too large is skipped, as are any like it that follow. All else closes the connection.
+    /// A frame that is only too large is skipped, as are any like it that follow. All else closes the connection. So if
+    /// the decoding that ends this comes back here, it goes no deeper.
     #[cold]
     pub(super) fn refuse(
         &mut self,
@@ -64,11 +66,20 @@ impl ServerCodec {
         input: &mut ReadBuf,
         mut error: WireError,
         out: &mut WriteBuf,
-    ) -> Result<(), ProtocolError> {
+    ) -> Decoded<Self> {
         loop {
-            self.refuse_one(transport, input, error, out)?;
+            let is_frame = transport != Transport::Buffered && matches!(error, WireError::TooLarge { exact: true, .. });
+            let end = frame_len(input).filter(|_| is_frame).map(|len| 4 + len);
+            let is_answered = match Reader::salvage(transport, input).0 {
+                // Only the head tells whom to answer.
+                Err(Short::Incomplete) if end.is_some_and(|end| input.len() < end as usize) => return Ok(None),
+                head => head.is_ok_and(|head| self.is_answered(head)),
+            };
+            explain(transport, input, &error, out);
+            // A oneway call's sender reads no answer, so only a close tells it, and the log, that the call was lost.
+            self.unwanted = end.filter(|_| is_answered).ok_or(error)?;
             self.discard(input);
-            let Err(next) = self.reader.frame_end(input) else { return Ok(()) };
+            let Err(next) = self.reader.frame_end(input) else { return self.next_of_any(input, out) };
             error = next;
         }
     }
@@ -83,32 +94,25 @@ impl ServerCodec {
         }
     }
 
-    fn refuse_one(
-        &mut self,
-        transport: Transport,
-        input: &[u8],
-        error: WireError,
-        out: &mut WriteBuf,
-    ) -> Result<(), ProtocolError> {
-        let kind = match error {
-            WireError::Transform(_) => ExceptionKind::INVALID_TRANSFORM,
-            WireError::HeaderProtocol(_) => ExceptionKind::INVALID_PROTOCOL,
-            _ => ExceptionKind::PROTOCOL_ERROR,
+    fn is_answered(&mut self, Head { kind, name, .. }: Head<'_>) -> bool {
+        let is_oneway = match self.methods.find(name, &mut self.last_method) {
+            Some(method) => method.oneway,
+            None => self.methods.unlisted(name).0.oneway,
         };
-        Tag::salvage(transport, input)
-            .inspect(|tag| tag.fail(&ApplicationException::new(kind, error.to_string()), out));
-
-        // A oneway call's sender reads no answer, so only a close tells it, and the log, that the call was lost.
-        let is_answered = Reader::salvage(transport, input).0.is_some_and(|Head { kind, name, .. }| {
-            kind == Kind::Call && !self.methods.find(name, &mut self.last_method).is_some_and(|method| method.oneway)
-        });
-        let frame_len = input.first_chunk().copied().map(u32::from_be_bytes).filter(|len| *len as usize <= MAX_FRAME);
-        match (&error, frame_len) {
-            (WireError::TooLarge { .. }, Some(len)) if is_answered && transport != Transport::Buffered => {
-                self.unwanted = 4 + len;
-                Ok(())
-            }
-            _ => Err(error.into()),
-        }
+        kind == Kind::Call && !is_oneway
     }
+}
+
+/// The length at the front of `input`, if a frame can have it.
+fn frame_len(input: &[u8]) -> Option<u32> {
+    input.first_chunk().copied().map(u32::from_be_bytes).filter(|len| *len as usize <= MAX_FRAME)
+}
+
+fn explain(transport: Transport, input: &[u8], error: &WireError, out: &mut WriteBuf) {
+    let kind = match error {
+        WireError::Transform(_) => ExceptionKind::INVALID_TRANSFORM,
+        WireError::HeaderProtocol(_) => ExceptionKind::INVALID_PROTOCOL,
+        _ => ExceptionKind::PROTOCOL_ERROR,
+    };
+    Tag::salvage(transport, input).inspect(|tag| tag.fail(&ApplicationException::new(kind, error.to_string()), out));
 }

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::ProtocolError;
+use tideweir::codec::{Chore, ProtocolError};
 use tideweir::{Connection, Context, Service};
 
 use super::codec::Detour;
+use super::deferred::Deferred;
 use super::{Request, Response, ServerCodec};
 use crate::transport::sasl::{self, Status};
 
@@ -31,7 +32,8 @@ pub struct RequireSasl<S> {
 }
 
 impl<S> RequireSasl<S> {
-    /// `verify` is given a user's name and password, once for each connection. It runs on an I/O thread.
+    /// `verify` is given a user's name and password, once for each connection. It may block: it runs off the I/O
+    /// threads, for up to 16 connections at a time.
     pub fn plain(service: S, verify: impl Fn(&str, &str) -> bool + Send + Sync + 'static) -> Self {
         Self { service, verify: Arc::new(verify) }
     }
@@ -42,7 +44,7 @@ impl<S: Service<Codec = ServerCodec>> Service for RequireSasl<S> {
 
     fn codec(&self, connection: &Connection) -> ServerCodec {
         let mut codec = self.service.codec(connection);
-        let gate = Gate { verify: self.verify.clone(), connection: connection.clone(), begun: false };
+        let gate = Gate { verify: self.verify.clone(), connection: connection.clone(), begun: false, login: None };
         codec.detour = Some(Box::new(Detour::Gate(gate)));
         codec
     }
@@ -73,6 +75,8 @@ pub(super) struct Gate {
     verify: Arc<Verify>,
     connection: Connection,
     begun: bool,
+    /// The verdict on the response at the front of the input.
+    login: Option<Deferred<Result<SaslUser, &'static str>>>,
 }
 
 impl Gate {
@@ -80,47 +84,62 @@ impl Gate {
         self.begun
     }
 
+    pub(super) fn chore(&mut self) -> Option<Chore> {
+        self.login.as_mut()?.chore.take()
+    }
+
     /// Returns whether the client has now authenticated.
     pub(super) fn negotiate(&mut self, input: &mut ReadBuf, out: &mut WriteBuf) -> Result<bool, ProtocolError> {
         let (status, reason) = loop {
-            match sasl::read(input) {
+            let (status, payload) = match sasl::peek(input) {
+                Ok(Some(frame)) => frame,
                 Ok(None) => return Ok(false),
-                Ok(Some((Status::Start, mechanism))) if !self.begun && mechanism == "PLAIN" => self.begun = true,
-                Ok(Some((Status::Start, mechanism))) if !self.begun => {
-                    break (
-                        Status::Bad,
-                        format!("the mechanism {} is not offered: use PLAIN", mechanism.escape_ascii()),
-                    );
+                Err(error) => break (Status::Error, error.to_string()),
+            };
+            let user = match (status, self.begun) {
+                (Status::Start, false) if payload == b"PLAIN" => None,
+                (Status::Start, false) => {
+                    let reason = format!("the mechanism {} is not offered: use PLAIN", payload.escape_ascii());
+                    break (Status::Bad, reason);
                 }
                 // Java's client marks its response as complete, and Python's does not.
-                Ok(Some((Status::Ok | Status::Complete, response))) if self.begun => match self.identify(&response) {
-                    Ok(user) => {
-                        self.connection.set(user);
-                        sasl::write(Status::Complete, b"", out);
-                        return Ok(true);
-                    }
-                    Err(reason) => break (Status::Bad, reason.to_owned()),
+                (Status::Ok | Status::Complete, true) => match self.verdict(payload) {
+                    Some(Ok(user)) => Some(user),
+                    Some(Err(reason)) => break (Status::Bad, reason.to_owned()),
+                    None => return Ok(false),
                 },
-                Ok(Some((status, _))) => {
-                    break (Status::Error, format!("a frame of status {status:?} is out of place"));
-                }
-                Err(error) => break (Status::Error, error.to_string()),
+                _ => break (Status::Error, format!("a frame of status {status:?} is out of place")),
+            };
+            input.skip(sasl::PREFIX + payload.len());
+            self.begun = true;
+            if let Some(user) = user {
+                self.connection.set(user);
+                sasl::write(Status::Complete, b"", out);
+                return Ok(true);
             }
         };
         sasl::write(status, reason.as_bytes(), out);
         Err(format!("SASL failed: {reason}").into())
     }
 
-    /// A reason never quotes the response: people type passwords where the name belongs.
-    fn identify(&self, response: &[u8]) -> Result<SaslUser, &'static str> {
-        let parts: Vec<&str> = str::from_utf8(response).unwrap_or_default().splitn(4, '\0').collect();
-        let [acting_as, user, password] = parts[..] else { return Err("the PLAIN response is malformed") };
-        if !acting_as.is_empty() && acting_as != user {
-            return Err("a user may not act as another");
-        }
-        if !(self.verify)(user, password) {
-            return Err("wrong user name or password");
-        }
-        Ok(SaslUser(user.to_owned()))
+    fn verdict(&mut self, response: &[u8]) -> Option<Result<SaslUser, &'static str>> {
+        let login = self.login.get_or_insert_with(|| {
+            let (verify, response) = (self.verify.clone(), response.to_vec());
+            Deferred::new(0, move || identify(&*verify, &response))
+        });
+        login.get().cloned()
     }
+}
+
+/// A reason never quotes the response: people type passwords where the name belongs.
+fn identify(verify: &Verify, response: &[u8]) -> Result<SaslUser, &'static str> {
+    let parts: Vec<&str> = str::from_utf8(response).unwrap_or_default().splitn(4, '\0').collect();
+    let [acting_as, user, password] = parts[..] else { return Err("the PLAIN response is malformed") };
+    if !acting_as.is_empty() && acting_as != user {
+        return Err("a user may not act as another");
+    }
+    if !verify(user, password) {
+        return Err("wrong user name or password");
+    }
+    Ok(SaslUser(user.to_owned()))
 }

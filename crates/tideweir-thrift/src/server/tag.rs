@@ -25,11 +25,11 @@ impl Tag {
     #[cold]
     pub(super) fn salvage(transport: Transport, input: &[u8]) -> Option<Self> {
         match Reader::salvage(transport, input) {
-            (Some(Head { protocol, name, id, .. }), style) => {
+            (Ok(Head { protocol, name, id, .. }), style) => {
                 let name = Method::unlisted(&String::from_utf8_lossy(name)).reply_name;
                 Some(Self { name, id, style, protocol, transport, envelope: Default::default() })
             }
-            (None, style) if transport.has_headers() => Some(Self {
+            (Err(_), style) if transport.has_headers() => Some(Self {
                 name: CompactString::default(),
                 id: style.id,
                 style,
@@ -37,7 +37,7 @@ impl Tag {
                 transport,
                 envelope: Default::default(),
             }),
-            (None, _) => None,
+            (Err(_), _) => None,
         }
     }
 

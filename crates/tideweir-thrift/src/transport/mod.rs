@@ -5,6 +5,7 @@ pub(crate) mod header;
 pub(crate) mod http;
 mod reader;
 pub(crate) mod sasl;
+pub(crate) mod zlib;
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use miniz_oxide::inflate::{self, TINFLStatus};
 use tideweir::buffer::ReadBuf;
 use tideweir::codec::Headers;
 
@@ -45,13 +44,15 @@ impl Reader {
 
     /// Takes the next message off `input`. After an error, `input` still begins with the message at fault.
     ///
-    /// `keep` is shown the head where it lies, so that the name need not be copied.
+    /// `keep` is shown the head where it lies, so that the name need not be copied. `inflate` is given a compressed
+    /// message and the limit, and may put it off by returning `None`.
     #[inline(always)]
     pub(crate) fn next<T>(
         &mut self,
         transport: Transport,
         input: &mut ReadBuf,
         keep: impl FnOnce(Head<'_>) -> Result<T, WireError>,
+        inflate: impl FnOnce(&[u8], usize) -> Result<Option<Bytes>, WireError>,
     ) -> Next<T> {
         let (mut style, mut timeout, mut headers) = (Style::default(), None, Headers::new());
         let (head, rest, end) = if transport == Transport::Buffered {
@@ -66,7 +67,8 @@ impl Reader {
                 _ => {}
             }
             if style.zlib {
-                let (head, body) = self.inflate(rest, keep)?;
+                let Some(message) = inflate(rest, self.limit())? else { return Ok(None) };
+                let (head, body) = split(&message, keep)?;
                 input.skip(end);
                 return Ok(Some(Incoming { head, body, style, timeout, headers }));
             }
@@ -141,40 +143,31 @@ impl Reader {
         Ok(())
     }
 
-    #[inline(never)]
-    fn inflate<T>(
-        &self,
-        deflated: &[u8],
-        keep: impl FnOnce(Head<'_>) -> Result<T, WireError>,
-    ) -> Result<(T, Bytes), WireError> {
-        let limit = self.limit();
-        let mut message =
-            inflate::decompress_to_vec_zlib_with_limit(deflated, limit).map_err(|error| match error.status {
-                TINFLStatus::HasMoreOutput => WireError::TooLarge { size: limit as u64 + 1, exact: false, limit },
-                _ => WireError::Malformed("its zlib data is corrupt"),
-            })?;
-        message.shrink_to_fit();
-        let message = Bytes::from(message);
-        let mut rest = &message[..];
-        let head = Head::read(&mut rest)?;
-        Ok((keep(head)?, message.slice_ref(&rest[..head.body_len(rest)?])))
-    }
-
     /// As much as can be made out of a message that was refused, so that its sender can be told why.
     #[cold]
-    pub(crate) fn salvage(transport: Transport, input: &[u8]) -> (Option<Head<'_>>, Style) {
+    pub(crate) fn salvage(transport: Transport, input: &[u8]) -> (Result<Head<'_>, Short>, Style) {
         fn past_header<D: Dialect>(frame: &[u8]) -> (&[u8], Style) {
             let mut rest = frame;
             let style = header::read::<D>(&mut rest, &mut None, &mut Headers::new());
-            (rest, style.unwrap_or_else(|_| Style::of_prefix(frame)))
+            (if header::has_arrived(frame) { rest } else { &[] }, style.unwrap_or_else(|_| Style::of_prefix(frame)))
         }
-        let frame = input.get(4..).unwrap_or_default();
+        let within =
+            |(len, rest): (&[u8; 4], _)| <[u8]>::get(rest, ..u32::from_be_bytes(*len) as usize).unwrap_or(rest);
+        let frame = input.split_first_chunk().map(within).unwrap_or_default();
         let (mut message, style) = match transport {
             Transport::Buffered | Transport::Http => (input, Style::default()),
             Transport::Framed | Transport::Sasl => (frame, Style::default()),
             Transport::Header => past_header::<THeader>(frame),
             Transport::TtHeader => past_header::<TtHeader>(frame),
         };
-        (Head::read(&mut message).ok(), style)
+        (Head::read(&mut message), style)
     }
+}
+
+/// The head and the struct of a message that has been inflated.
+#[inline(never)]
+fn split<T>(message: &Bytes, keep: impl FnOnce(Head<'_>) -> Result<T, WireError>) -> Result<(T, Bytes), WireError> {
+    let mut rest = &message[..];
+    let head = Head::read(&mut rest)?;
+    Ok((keep(head)?, message.slice_ref(&rest[..head.body_len(rest)?])))
 }

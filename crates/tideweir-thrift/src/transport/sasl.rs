@@ -19,8 +19,19 @@ pub(crate) enum Status {
     Complete = 5,
 }
 
+/// The status and the length.
+pub(crate) const PREFIX: usize = 5;
+
+/// Takes the next frame off `input`.
 pub(crate) fn read(input: &mut ReadBuf) -> Result<Option<(Status, Bytes)>, WireError> {
-    let Some(&[status, len @ ..]) = input.first_chunk::<5>() else { return Ok(None) };
+    let Some((status, len)) = peek(input)?.map(|(status, payload)| (status, payload.len())) else { return Ok(None) };
+    input.skip(PREFIX);
+    Ok(Some((status, input.take(len))))
+}
+
+/// The frame at the front of `input`, once it has all arrived.
+pub(crate) fn peek(input: &[u8]) -> Result<Option<(Status, &[u8])>, WireError> {
+    let Some((&[status, len @ ..], rest)) = input.split_first_chunk::<PREFIX>() else { return Ok(None) };
     let known = [Status::Start, Status::Ok, Status::Bad, Status::Error, Status::Complete];
     let Some(status) = known.into_iter().find(|known| *known as u8 == status) else {
         return Err(WireError::Malformed("a SASL frame has an unknown status"));
@@ -29,11 +40,7 @@ pub(crate) fn read(input: &mut ReadBuf) -> Result<Option<(Status, Bytes)>, WireE
     if len > MAX_PAYLOAD {
         return Err(WireError::TooLarge { size: len as u64, exact: true, limit: MAX_PAYLOAD });
     }
-    if input.len() < 5 + len {
-        return Ok(None);
-    }
-    input.skip(5);
-    Ok(Some((status, input.take(len))))
+    Ok(rest.get(..len).map(|payload| (status, payload)))
 }
 
 pub(crate) fn write(status: Status, payload: &[u8], out: &mut WriteBuf) {

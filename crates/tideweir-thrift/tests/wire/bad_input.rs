@@ -1,5 +1,7 @@
-use tideweir::buffer::WriteBuf;
-use tideweir_thrift::{Protocol, Transport};
+use tideweir::buffer::{ReadBuf, WriteBuf};
+use tideweir::codec::testing::check_server;
+use tideweir::codec::{ClientCodec as _, Envelope, ServerCodec as _};
+use tideweir_thrift::{Call, Method, Methods, Protocol, ServerCodec, Transport};
 
 use crate::support::*;
 
@@ -37,6 +39,7 @@ fn malformed_messages_are_explained() {
         ("80010001 00000001 66 00000001 0B 0001 FFFFFFFF", "negative"),
         ("80010001 00000001 66 00000001 63 0001", "unknown type"),
         ("82 21 01 01 66 15 FFFFFFFFFFFFFFFFFFFFFF", "varint"),
+        ("5B 312C 2261223A2266222C 312C 312C 7B7D 5D", "a JSON message must begin"),
         ("00000006 80010001 0000", "frame ends"),
         (&format!("82 21 01 01 66 {}", "1C".repeat(100_000)), "nested"),
         (&format!("82 21 01 01 66 {}", "19".repeat(100_000)), "nested"),
@@ -82,6 +85,28 @@ async fn a_call_behind_many_large_frames_is_answered() {
     let replies = exchange(mirror().max_message_size(7), &calls).await;
     assert_eq!(String::from_utf8_lossy(&replies).matches("over the limit of 7 bytes").count(), 5000);
     assert!(replies.ends_with(&reply));
+}
+
+#[test]
+fn a_large_frame_fails_alone_however_it_arrives() {
+    let codec = || ServerCodec::with_max_message_size(&Methods::default(), 60);
+    for (transport, protocol) in PAIRS.into_iter().filter(|(transport, _)| *transport != Transport::Buffered) {
+        let (mut client, mut out) = (builder(transport, protocol).codec(&endpoint()), WriteBuf::new());
+        for (name, len) in [("first", 70), ("f", 0), ("large", 70), ("g", 0)] {
+            let call = Call::new(name, protocol, text(protocol, &"x".repeat(len)));
+            client.encode(&call, Envelope::new(1), &mut out).unwrap();
+        }
+        let read = check_server(codec, &out.into_bytes(), |call| call.request.name().to_owned());
+        assert_eq!((read.messages, read.error), (vec!["f".to_owned(), "g".to_owned()], None));
+        assert_eq!(String::from_utf8_lossy(&read.written).matches("over the limit of 60 bytes").count(), 2);
+    }
+}
+
+#[test]
+fn a_large_oneway_call_is_not_lost_in_silence_under_a_label() {
+    let mut codec = ServerCodec::with_max_message_size(&Methods::under_any_label([Method::new("n").oneway()]), 7);
+    let call = framed(b"\x82\x21\x01\x03A:n\0");
+    assert!(codec.decode(&mut ReadBuf::from(&*call), &mut WriteBuf::new()).is_err());
 }
 
 #[tokio::test]

@@ -80,14 +80,6 @@ async fn headers_too_long_for_the_transport_fail_their_call_alone() {
 }
 
 #[test]
-fn inflated_bytes_are_declared_to_the_memory_budget() {
-    let message = [hex("80010001 00000001 66 00000001 0B 0001 000F4240"), vec![0; 1_000_001]].concat();
-    let deflated = miniz_oxide::deflate::compress_to_vec_zlib(&message, 6);
-    let call = decode(&framed(&[hex("0FFF 0000 00000001 0001 00 01 01 00"), deflated].concat())).1.unwrap().unwrap();
-    assert_eq!((call.request.arguments().len(), call.expansion), (1_000_008, 1_000_008));
-}
-
-#[test]
 fn what_is_not_supported_is_refused_with_its_code() {
     let many = format!("0FFF 0000 00000001 0202 0000 01 8108 {} 00", "0000".repeat(1025));
     for (header, cause, code) in [

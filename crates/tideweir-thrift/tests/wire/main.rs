@@ -1,11 +1,12 @@
 //! Messages and transports, on both sides.
 
 mod bad_input;
+mod chores;
 mod client;
-#[cfg(feature = "dynamic")]
 mod dynamic;
 mod headers;
 mod http;
+mod https;
 mod messages;
 mod multiplexed;
 mod sasl;

@@ -1,7 +1,9 @@
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::ServerCodec as _;
+use tideweir::codec::testing;
+use tideweir::net::Stream;
 use tideweir::{Connection, Server, Service};
 use tideweir_thrift::{Client, Multiplexed, Protocol, RequireSasl, Sasl, Transport};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
 
@@ -32,11 +34,39 @@ fn the_openings_of_java_and_python_are_accepted_under_every_split() {
             let (mut input, mut out, mut calls) = (ReadBuf::default(), WriteBuf::new(), 0);
             for piece in bytes.chunks(len) {
                 input.extend(piece);
-                calls += codec.decode(&mut input, &mut out).unwrap().iter().count();
+                calls += testing::decode(&mut codec, &mut input, &mut out).unwrap().iter().count();
             }
             assert_eq!((calls, out.into_bytes()), (1, hex("05 00000000").into()));
         }
     }
+}
+
+/// Its first four bytes would be the length of a frame of 16 MiB.
+#[tokio::test(start_paused = true)]
+async fn an_opening_that_trickles_in_is_not_taken_for_a_large_frame() {
+    let server = Server::new(guarded()).max_message_size(1000).start().unwrap();
+    let (mut ours, theirs) = tokio::io::duplex(1);
+    server.attach(Stream::other(theirs));
+    ours.write_all(&hex(&format!("{START} 05 00000004 00750070"))).await.unwrap();
+    assert_eq!(ours.read_u8().await.unwrap(), 5);
+}
+
+#[test]
+fn a_call_follows_only_the_right_password_whatever_else_is_sent() {
+    let frames = [START, "05 00000004 00750070", "02 00000004 00750071", "05 00000000", "03 00000000", CALL];
+    let (mut rng, mut admitted) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..150 {
+        let picks = [0, 1, 5].map(|right| if rng.bool() { right } else { rng.usize(..frames.len()) });
+        let bytes = hex(&picks.map(|pick| frames[pick]).concat());
+        let (mut codec, mut input) = (guarded().codec(&Connection::detached()), ReadBuf::default());
+        let outcome = bytes.chunks(rng.usize(1..30)).find_map(|piece| {
+            input.extend(piece);
+            testing::decode(&mut codec, &mut input, &mut WriteBuf::new()).transpose()
+        });
+        assert_eq!(matches!(outcome, Some(Ok(_))), picks == [0, 1, 5], "{picks:?}");
+        admitted += usize::from(picks == [0, 1, 5]);
+    }
+    assert!(admitted > 10);
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::{ClientCodec as _, Content, Envelope, Headers, ProtocolError, ServerCodec as _};
 use tideweir::{Connection, Service};
-use tideweir_thrift::protocol::{Type, Writer};
+use tideweir_thrift::protocol::{BinaryReader, Input, JsonReader, Limits, Reader, Type, Writer};
 use tideweir_thrift::{Bytes, Call, ClientBuilder, Encode, Protocol, Response, Uuid};
 
 use crate::support::*;
@@ -51,6 +51,30 @@ fn damage_causes_errors_and_no_panics() {
         }
     }
     assert!(errors > 500);
+}
+
+/// Compact is not copied from, since it keeps no types for an empty map.
+#[test]
+fn a_copy_into_any_protocol_is_what_would_have_been_written_in_it() {
+    struct Copied(Protocol, Bytes);
+    impl Encode for Copied {
+        const TYPE: Type = Type::Struct;
+
+        fn encode<W: Writer>(&self, writer: &mut W) {
+            let input = Input::new(&self.1, Limits::default());
+            match self.0 {
+                Protocol::Json => JsonReader::new(input).copy(Type::Struct, writer).unwrap(),
+                _ => BinaryReader::new(input).copy(Type::Struct, writer).unwrap(),
+            }
+        }
+    }
+    for seed in 0..300 {
+        for copied in [Protocol::Binary, Protocol::Json].map(|from| Copied(from, from.serialize(&Random(seed)))) {
+            for to in [Protocol::Binary, Protocol::Compact, Protocol::Json] {
+                assert_eq!(to.serialize(&copied), to.serialize(&Random(seed)), "{seed}: {} to {to}", copied.0);
+            }
+        }
+    }
 }
 
 /// Were each read to start again, these would take 10¹¹ steps.

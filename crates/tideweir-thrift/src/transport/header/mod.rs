@@ -11,7 +11,7 @@ use tideweir::codec::Headers;
 pub(crate) use theader::THeader;
 pub(crate) use ttheader::{RETIRE, SERVICE, TtHeader};
 
-use super::{Unsendable, frame_len};
+use super::{Unsendable, frame_len, zlib};
 use crate::message::{Outgoing, Short, take};
 use crate::{Protocol, WireError};
 
@@ -85,6 +85,13 @@ pub(super) fn read<D: Dialect>(
     Ok(Style { zlib, framed, ..Style::of_prefix(&prefix) })
 }
 
+/// Whether the start of a frame holds all that [`read`] looks at.
+pub(super) fn has_arrived(frame: &[u8]) -> bool {
+    frame
+        .first_chunk::<10>()
+        .is_some_and(|&[.., high, low]| frame.len() >= 10 + usize::from(u16::from_be_bytes([high, low])) * 4 + 5)
+}
+
 #[inline]
 pub(super) fn write<D: Dialect>(message: &Outgoing<'_>, meta: &Meta<'_>, out: &mut WriteBuf) -> Result<(), Unsendable> {
     let protocol = if message.protocol == Protocol::Compact { 2 } else { 0 };
@@ -97,7 +104,7 @@ pub(super) fn write<D: Dialect>(message: &Outgoing<'_>, meta: &Meta<'_>, out: &m
         return Err(Unsendable::Headers(header_len));
     }
     let words = header_len.div_ceil(4);
-    let deflated = meta.style.zlib.then(|| deflate(message));
+    let deflated = meta.style.zlib.then(|| zlib::deflate(message));
     let len = deflated.as_ref().map_or_else(|| message.len(), Vec::len);
 
     let mut prefix = [0; 14];
@@ -117,13 +124,6 @@ pub(super) fn write<D: Dialect>(message: &Outgoing<'_>, meta: &Meta<'_>, out: &m
         None => message.write(out),
     }
     Ok(())
-}
-
-#[inline(never)]
-fn deflate(message: &Outgoing<'_>) -> Vec<u8> {
-    let mut plain = WriteBuf::new();
-    message.write(&mut plain);
-    miniz_oxide::deflate::compress_to_vec_zlib(&plain.into_bytes(), 1)
 }
 
 /// Where a header's contents go.
