@@ -7,6 +7,7 @@ mod collections;
 mod encoding;
 mod mapping;
 mod options;
+mod properties;
 mod shop;
 
 use std::fmt::Debug;

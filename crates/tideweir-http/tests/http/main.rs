@@ -3,6 +3,7 @@
 mod client;
 mod framing;
 mod pipelining;
+mod properties;
 mod responses;
 mod streaming;
 
