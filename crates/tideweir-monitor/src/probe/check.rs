@@ -1,18 +1,28 @@
-use tideweir::client::{CallOptions, Connection, Connector, Endpoint, ErrorKind, Options};
+use std::task::{Context, Waker};
+
+use tideweir::client::{CallOptions, Connector, Endpoint, Error, ErrorKind, Options, Pipeline};
 use tideweir::codec::ClientCodec;
 
 use super::{Fault, Judgement};
 
 /// The steps of a probe.
 pub(crate) trait Check: Send + Sync + 'static {
-    type Link: Send + Sync + 'static;
+    type Link: Send + 'static;
 
     fn connect(&self, endpoint: &Endpoint) -> impl Future<Output = Result<Self::Link, Fault>> + Send;
 
-    fn ask(&self, link: &Self::Link, options: &CallOptions) -> impl Future<Output = Result<Judgement, Fault>> + Send;
+    fn ask(
+        &self,
+        link: &mut Self::Link,
+        options: &CallOptions,
+    ) -> impl Future<Output = Result<Judgement, Fault>> + Send;
 
-    /// Whether the link can serve another probe.
-    fn is_open(link: &Self::Link) -> bool;
+    /// Whether the link can serve another probe, given all that has arrived on it. If so, a close wakes `cx`.
+    fn poll_open(link: &mut Self::Link, cx: &mut Context<'_>) -> bool;
+
+    fn is_open(link: &mut Self::Link) -> bool {
+        Self::poll_open(link, &mut Context::from_waker(Waker::noop()))
+    }
 }
 
 pub(super) struct Calls<C: ClientCodec> {
@@ -22,21 +32,35 @@ pub(super) struct Calls<C: ClientCodec> {
 }
 
 impl<C: ClientCodec> Check for Calls<C> {
-    type Link = Connection<C>;
+    type Link = Pipeline<C, ()>;
 
-    async fn connect(&self, endpoint: &Endpoint) -> Result<Connection<C>, Fault> {
-        Ok(self.connector.connect(endpoint).await?)
+    async fn connect(&self, endpoint: &Endpoint) -> Result<Self::Link, Fault> {
+        Ok(self.connector.pipeline(endpoint).await?)
     }
 
-    async fn ask(&self, link: &Connection<C>, options: &CallOptions) -> Result<Judgement, Fault> {
-        match link.call(&self.request, options).await {
-            Ok(response) => Ok((self.judge)(response)),
-            Err(error) if error.kind() == ErrorKind::Refused => Ok(Err("overloaded: it refused the call".to_owned())),
-            Err(error) => Err(error.into()),
+    async fn ask(&self, link: &mut Self::Link, options: &CallOptions) -> Result<Judgement, Fault> {
+        link.call(&self.request, options, ())?;
+        let mut judged = None;
+        loop {
+            let judge = |(), outcome: Result<_, Error>| {
+                judged = Some(match outcome {
+                    Ok(Some(response)) => Ok((self.judge)(response)),
+                    Ok(None) => Err(Fault::Remote("bad reply: it has no response".to_owned())),
+                    Err(error) if error.kind() == ErrorKind::Refused => {
+                        Ok(Err("overloaded: it refused the call".to_owned()))
+                    }
+                    Err(error) => Err(error.into()),
+                });
+            };
+            link.turn(judge).await?;
+            if let Some(judged) = judged.take() {
+                return judged;
+            }
         }
     }
 
-    fn is_open(link: &Connection<C>) -> bool {
+    fn poll_open(link: &mut Self::Link, cx: &mut Context<'_>) -> bool {
+        let _ = link.poll_turn(cx, |(), _| {});
         !link.is_closed()
     }
 }
@@ -50,11 +74,11 @@ impl Check for Connects {
         self.0.dial(endpoint).await.map(drop).map_err(|error| Fault::of_io("cannot connect", &error))
     }
 
-    async fn ask(&self, (): &(), _: &CallOptions) -> Result<Judgement, Fault> {
+    async fn ask(&self, (): &mut (), _: &CallOptions) -> Result<Judgement, Fault> {
         Ok(Ok("it accepts connections".into()))
     }
 
-    fn is_open((): &()) -> bool {
+    fn poll_open((): &mut (), _: &mut Context<'_>) -> bool {
         false
     }
 }

@@ -1,5 +1,6 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::task::Context;
 use std::time::Duration;
 
 use tideweir::client::{CallOptions, Endpoint};
@@ -53,10 +54,10 @@ impl<C: Check> Line<C> {
         self.held_up_by = None;
         let has_moved =
             |kept: &Kept<_>| self.host.as_ref().zip(kept.address).is_some_and(|(host, at)| !host.has(at, now));
-        self.kept.take_if(|kept| !C::is_open(&kept.link) || has_moved(kept));
+        self.kept.take_if(|kept| !C::is_open(&mut kept.link) || has_moved(kept));
         loop {
             let is_new = self.kept.is_none();
-            let kept = match &self.kept {
+            let kept = match &mut self.kept {
                 Some(kept) => kept,
                 None if may_connect => {
                     let kept = Box::pin(self.connect(descriptors)).await?;
@@ -64,13 +65,18 @@ impl<C: Check> Line<C> {
                 }
                 None => return Err(Fault::Local("the monitor was too busy to connect".to_owned())),
             };
-            let result = self.check.ask(&kept.link, &self.options).await;
-            self.kept.take_if(|kept| result.is_err() || !C::is_open(&kept.link) || !descriptors.can_spare());
+            let result = self.check.ask(&mut kept.link, &self.options).await;
+            self.kept.take_if(|kept| result.is_err() || !C::is_open(&mut kept.link) || !descriptors.can_spare());
             // A server may close an idle connection at any moment, which is no failure.
             if is_new || !matches!(result, Err(Fault::Lost(_))) {
                 return result;
             }
         }
+    }
+
+    /// Between probes, lets go of the kept connection as soon as the server closes it.
+    pub(super) fn mind(&mut self, cx: &mut Context<'_>) {
+        self.kept.take_if(|kept| !C::poll_open(&mut kept.link, cx));
     }
 
     /// Gives up the connection of an attempt that took too long, and says what it was waiting for.

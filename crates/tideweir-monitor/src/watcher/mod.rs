@@ -24,6 +24,9 @@ use crate::pulse::first_from;
 /// A target that is down gets this much longer to stir, or three intervals if that is less, before its silent
 /// connection is replaced. A hung server would otherwise be sent a new connection in every interval.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// At intervals up to this, a connection that the server has closed is left until its next probe. Closing is costly, so
+/// when a whole fleet hangs up, that spreads the work over the interval. A server that drains must not wait longer.
+const LONGEST_UNMINDED: Duration = Duration::from_secs(2);
 /// How often a single round tries a target that it cannot get a verdict on.
 const MOST_TRIES: u32 = 20;
 
@@ -46,7 +49,13 @@ pub(crate) fn watch<C: Check>(
         let mut timer = pin!(sleep_until(due));
         let mut tries = 0;
         while !(board.rules.once && (verdict.is_reached() || tries == MOST_TRIES)) {
-            timer.as_mut().await;
+            poll_fn(|cx| {
+                if board.rules.interval > LONGEST_UNMINDED {
+                    line.mind(cx);
+                }
+                timer.as_mut().poll(cx)
+            })
+            .await;
             let (interval, now) = (board.rules.interval, Instant::now());
             let free_at = if now - due >= interval {
                 // Catching up would bunch the whole fleet's probes together, so wait for this one's next turn.

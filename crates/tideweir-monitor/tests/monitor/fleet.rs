@@ -24,6 +24,8 @@ pub enum Conduct {
     Hung,
     /// Answers one call on each connection, and closes at the next.
     Fickle,
+    /// Answers one call, sends it again unasked a moment later, and hangs up.
+    Curt,
     /// Dialling fails, and open connections close.
     Fails(Errno),
     /// Dialling never ends.
@@ -38,6 +40,8 @@ pub struct Server {
     conduct: Option<Conduct>,
     pub dials: usize,
     pub probes: Vec<Instant>,
+    /// When the monitor closed its end of each connection that the server had hung up.
+    pub releases: Vec<Instant>,
 }
 
 impl Fleet {
@@ -87,12 +91,14 @@ impl Fleet {
         for answered in 0.. {
             let mut message = vec![0; pipe.read_u32().await? as usize];
             pipe.read_exact(&mut message).await?;
-            let status = match self.note(&address, |server| server.probes.push(Instant::now())) {
+            let conduct = self.note(&address, |server| server.probes.push(Instant::now()));
+            let status = match conduct {
                 Conduct::Status(status) => status,
                 Conduct::Slow(delay) => {
                     sleep(delay).await;
                     2
                 }
+                Conduct::Curt => 2,
                 Conduct::Fickle if answered == 0 => 2,
                 Conduct::Hung | Conduct::Unreachable => continue,
                 Conduct::Fickle | Conduct::Fails(_) => break,
@@ -101,7 +107,15 @@ impl Fleet {
             message[3] = 2;
             message.pop();
             message.extend([&[8, 0, 0][..], &status.to_be_bytes(), &[0]].concat());
-            pipe.write_all(&[&(message.len() as u32).to_be_bytes()[..], &message].concat()).await?;
+            let reply = [&(message.len() as u32).to_be_bytes()[..], &message].concat();
+            pipe.write_all(&reply).await?;
+            if conduct == Conduct::Curt {
+                seconds(0.1).await;
+                pipe.write_all(&reply).await?;
+                pipe.shutdown().await?;
+                pipe.read_to_end(&mut message).await?;
+                self.note(&address, |server| server.releases.push(Instant::now()));
+            }
         }
         Ok(())
     }

@@ -93,6 +93,19 @@ async fn losing_a_kept_connection_is_no_failure() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hang_up_waits_for_the_next_probe_only_if_that_is_soon() {
+    for (interval, released_after) in [(1, 1000), (10, 100)] {
+        let fleet = Fleet::default();
+        fleet.set(ONE, Conduct::Curt);
+        let monitor = fleet.monitor(ONE).interval(Duration::from_secs(interval)).start().await.unwrap();
+        seconds(interval as f64 * 2.5).await;
+        let (server, probes) = (fleet.server(ONE), monitor.fleet().status().probes);
+        assert_eq!((server.releases[0] - server.probes[0]).as_millis(), released_after);
+        assert_eq!((probes.passed, probes.failed, server.dials), (3, 0, 3));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_round_judges_each_target_by_one_probe() {
     let (fleet, all) = (Fleet::default(), addresses(4));
     fleet.set(&all[1], Conduct::Hung);
