@@ -1,11 +1,13 @@
 //! A method's arguments as JSON: one object, or a stream of them.
 
+use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use serde::de::IgnoredAny;
 
 use crate::file;
-use crate::terminal::end_of_string;
+use crate::terminal::{end_of_string, misuse};
 
 /// The most JSON for one call, in bytes: room for the largest message, 100 MiB, in base64.
 const MAX_SIZE: usize = 256 << 20;
@@ -14,6 +16,14 @@ const BOM: &[u8] = b"\xef\xbb\xbf";
 /// The JSON that a command-line argument stands for: itself, or with `@` in front a file's.
 pub fn inline_or_file(argument: &str) -> anyhow::Result<Vec<u8>> {
     argument.strip_prefix('@').map_or_else(|| Ok(argument.into()), |path| file::read(path.as_ref(), MAX_SIZE >> 20))
+}
+
+/// The error for an argument whose JSON is wrong. It may be a file's name that lacks its `@`.
+pub fn mistaken(argument: &str, mistake: impl Display) -> anyhow::Error {
+    match Path::new(argument).is_file() {
+        true => misuse(format!("{mistake}; to read the file, write @{argument}")),
+        false => misuse(mistake),
+    }
 }
 
 /// Splits JSON Lines into records, passing over blank lines.

@@ -91,7 +91,7 @@ pub struct LoadArgs {
     pub sweep: bool,
 
     /// How long to send for [default: 10s, or 2s at each rate of a sweep]
-    #[arg(short, long, value_name = "TIME", value_parser = duration)]
+    #[arg(short, long, value_name = "DURATION", value_parser = duration)]
     pub duration: Option<Duration>,
 
     /// Send this many calls, however long that takes
@@ -99,11 +99,11 @@ pub struct LoadArgs {
     pub calls: Option<NonZeroU64>,
 
     /// First send calls for this long without counting them
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub warmup: Option<Duration>,
 
     /// Count a reply that takes longer as late [default: --timeout; in a sweep, 100ms or four times the idle latency]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub slo: Option<Duration>,
 
     /// How many threads share the connections; each may use a whole core

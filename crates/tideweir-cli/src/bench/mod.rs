@@ -134,7 +134,8 @@ impl Bench<'_> {
         let builder = connect.builder(Some(&destination))?;
         let connector = builder.options(|options| options.connection_calls(unlimited)).connector();
         let (endpoint, timeout, workload) = (destination.endpoint, connect.timeout, self.workload.clone());
-        let (target, mut signals) = (Target { connector, endpoint, timeout, workload }, StopSignals::new()?);
+        let target = Target { connector, endpoint, timeout, workload, is_proven: false.into() };
+        let mut signals = StopSignals::new()?;
         let generator = tokio::select! {
             generator = Generator::connect(target, self.results.connections, self.results.threads) => generator?,
             () = signals.next() => bail!("interrupted while connecting"),

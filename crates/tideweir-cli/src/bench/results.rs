@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::generator::{Latencies, Load, Tally};
+use super::generator::{Arrivals, Latencies, Load, Tally};
 use super::units::{Count, Time};
 
 /// A server keeps up with a load if it answers this share of it as fast as it comes.
@@ -96,6 +96,15 @@ impl Measurement {
             Load::Open { rate, .. } => (Some(rate), None, tally.sending.min(load.duration())),
             Load::Closed { depth, duration, .. } => (None, Some(depth), tally.sending.min(duration)),
         };
+        let per_second = |arrivals: Arrivals| match (load, tally.answered.latest()) {
+            (Load::Open { .. }, _) => arrivals.in_window as f64 / sending.as_secs_f64(),
+            // Slow calls end in waves. The wait for one that the end cut off is no time without service.
+            (Load::Closed { .. }, Some(latest)) => {
+                let span = latest.max(sending.saturating_sub(tally.latency.quantile(0.5).min(latest)));
+                arrivals.in_window as f64 / span.as_secs_f64()
+            }
+            (Load::Closed { .. }, None) => arrivals.count as f64 / tally.sending.as_secs_f64(),
+        };
         let mut failures: Vec<_> =
             tally.reasons.iter().map(|(reason, &count)| Failure { reason: reason.clone(), count }).collect();
         failures.sort_by_key(|failure| Reverse(failure.count));
@@ -114,8 +123,8 @@ impl Measurement {
             unsent: tally.unsent,
             reconnects: tally.reconnects,
             offered: rate.unwrap_or(tally.sent as f64 / sending.as_secs_f64()),
-            throughput: tally.answered.in_window as f64 / sending.as_secs_f64(),
-            goodput: tally.served.in_window as f64 / sending.as_secs_f64(),
+            throughput: per_second(tally.answered),
+            goodput: per_second(tally.served),
             latency: Percentiles::of(&tally.latency),
             refused_latency: Percentiles::of(&tally.refused),
             failed_latency: Percentiles::of(&tally.failed),
@@ -188,11 +197,17 @@ pub struct Strain {
 impl Strain {
     fn of(tally: &Tally) -> Self {
         let lag = (!tally.lag.is_empty()).then(|| tally.lag.quantile(0.99));
-        let is_saturated = tally.busy > SATURATED;
-        // An open loop may be busy and still on time. What counts is whether its lag shows in the latency.
-        let shows = |lag| lag * 4 > tally.latency.quantile(0.99).max(tally.failed.quantile(0.99));
-        let is_bottleneck = lag.map_or(is_saturated, |lag| (is_saturated || lag > HARMLESS_LAG) && shows(lag));
-        Self { busy: tally.busy, lag_p99: lag.map(Micros), is_bottleneck }
+        let latency = tally.latency.quantile(0.99).max(tally.failed.quantile(0.99));
+        Self::judge(tally.busy, lag, latency)
+    }
+
+    /// An open loop may be busy and still on time, so it takes two signs of three. One that is busy and behind is to
+    /// blame even if its lag is small beside the latency: replies that it is slow to read pile up without limit.
+    fn judge(busy: f64, lag: Option<Duration>, latency: Duration) -> Self {
+        let is_saturated = busy > SATURATED;
+        let signs =
+            |lag| [is_saturated, lag > HARMLESS_LAG, lag * 4 > latency].into_iter().filter(|&sign| sign).count();
+        Self { busy, lag_p99: lag.map(Micros), is_bottleneck: lag.map_or(is_saturated, |lag| signs(lag) >= 2) }
     }
 }
 
@@ -210,4 +225,24 @@ fn distribution(latencies: &Latencies) -> Vec<(f64, Micros)> {
     let tails = (0..).map(|step| 0.1_f64.powf(f64::from(step) / f64::from(POINTS_PER_NINE)));
     let tails = tails.take_while(|tail| tail * latencies.count() as f64 >= 0.999);
     tails.map(|tail| ((1.0 - tail) * 100.0, Micros(latencies.quantile(1.0 - tail)))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_open_loop_is_blamed_on_two_signs() {
+        for (busy, lag_micros, latency_millis, is_blamed) in [
+            (0.99, 50_000, 3000, true),
+            (0.99, 500, 1, true),
+            (0.2, 5000, 6, true),
+            (0.99, 100, 3000, false),
+            (0.2, 5000, 3000, false),
+            (0.2, 500, 1, false),
+        ] {
+            let (lag, latency) = (Duration::from_micros(lag_micros), Duration::from_millis(latency_millis));
+            assert_eq!(Strain::judge(busy, Some(lag), latency).is_bottleneck, is_blamed, "{busy} {lag:?} {latency:?}");
+        }
+    }
 }

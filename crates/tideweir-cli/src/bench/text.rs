@@ -62,10 +62,11 @@ impl fmt::Display for Summary<'_> {
             writeln!(f, "  reconnects{:>13}", Count::from(run.reconnects))?;
         }
         let names = ["mean", "p50", "p90", "p99", "p99.9", "p99.99", "max"].map(|name| format!("{name:>9}"));
-        writeln!(f, "\n{DIM}{:12}{}{DIM:#}", "", names.concat())?;
-        for (name, row) in
-            [("latency", run.latency), ("refusals", run.refused_latency), ("failures", run.failed_latency)]
-        {
+        let rows = [("latency", run.latency), ("refusals", run.refused_latency), ("failures", run.failed_latency)];
+        if rows.iter().any(|(_, row)| row.is_some()) {
+            writeln!(f, "\n{DIM}{:12}{}{DIM:#}", "", names.concat())?;
+        }
+        for (name, row) in rows {
             if let Some(Percentiles { mean, p50, p90, p99, p999, p9999, max, .. }) = row {
                 let times = [mean, p50, p90, p99, p999, p9999, max].map(|time| format!("{:>9}", Time(time.0)));
                 writeln!(f, "  {name:<10}{}", times.concat())?;

@@ -6,7 +6,7 @@ use tideweir::client::CallOptions;
 use tideweir_thrift::dynamic::Method;
 use tideweir_thrift::{Bytes, Call, Protocol, Reply, Str};
 
-use crate::arguments::Records;
+use crate::arguments::{Records, mistaken};
 use crate::connect::ConnectArgs;
 use crate::terminal::{misuse, printable};
 
@@ -39,7 +39,7 @@ impl Workload {
                 encode_lines(&method, protocol, file, path)?
             }
             (_, None) => {
-                let body = method.encode_json(protocol, json.as_bytes()).map_err(misuse)?;
+                let body = method.encode_json(protocol, json.as_bytes()).map_err(|error| mistaken(json, error))?;
                 let bounds = vec![0, body.len() as u32];
                 (body, bounds)
             }

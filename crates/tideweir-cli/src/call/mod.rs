@@ -7,12 +7,11 @@ mod request;
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
 use clap::value_parser;
-use tideweir::client::{Backends, CallOptions, Endpoint, ErrorKind};
+use tideweir::client::{Backends, CallOptions, Endpoint};
 use tideweir_thrift::dynamic::Method;
 use tideweir_thrift::{Client, ClientBuilder, ClientError, Reply, Transport};
 use tokio::sync::watch;
@@ -20,7 +19,7 @@ use tokio::sync::watch;
 use self::input::Input;
 use self::output::{Output, Verdict};
 use self::request::{Encoder, Request};
-use crate::connect::{ConnectArgs, Destination, explain};
+use crate::connect::{ConnectArgs, Destination, failure};
 use crate::idl::IdlArgs;
 use crate::terminal::misuse;
 use crate::{arguments, daemon};
@@ -114,10 +113,8 @@ fn request(encoder: &mut Encoder, argument: &str) -> anyhow::Result<Request> {
         let values = serde_json::Deserializer::from_slice(&json).into_iter::<serde::de::IgnoredAny>();
         if values.take(2).flatten().count() == 2 {
             misuse("there are several JSON values; to make a call for each, give them on standard input")
-        } else if Path::new(argument).is_file() {
-            misuse(format!("{mistake}; to read the file, write @{argument}"))
         } else {
-            mistake
+            arguments::mistaken(argument, mistake)
         }
     })
 }
@@ -131,13 +128,6 @@ async fn once(target: &Target, request: Request, show_headers: bool) -> anyhow::
         Verdict::Returned => Ok(ExitCode::SUCCESS),
         Verdict::Threw => Ok(ExitCode::FAILURE),
         Verdict::Failed(problem) => Err(anyhow!(problem)),
-    }
-}
-
-fn failure(error: ClientError) -> anyhow::Error {
-    match &error {
-        ClientError::Call(cause) if cause.kind() == ErrorKind::Invalid => misuse(explain(&error)),
-        _ => anyhow!(explain(&error)),
     }
 }
 

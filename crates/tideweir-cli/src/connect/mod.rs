@@ -6,8 +6,9 @@ mod tls;
 
 use std::time::Duration;
 
+use anyhow::anyhow;
 use clap::builder::{PossibleValue, TypedValueParser};
-use tideweir::client::{CallOptions, Options};
+use tideweir::client::{CallOptions, ErrorKind, Options};
 use tideweir::codec::Headers;
 use tideweir_thrift::{Client, ClientBuilder, ClientError, Protocol, Transport};
 
@@ -133,6 +134,14 @@ impl ConnectArgs {
     /// What goes with every call.
     pub fn call_options(&self) -> CallOptions {
         CallOptions::new().headers(self.headers())
+    }
+}
+
+/// A failure that ends a command. It is misuse if the flags are to blame.
+pub fn failure(error: ClientError) -> anyhow::Error {
+    match &error {
+        ClientError::Call(cause) if cause.kind() == ErrorKind::Invalid => misuse(explain(&error)),
+        _ => anyhow!(explain(&error)),
     }
 }
 

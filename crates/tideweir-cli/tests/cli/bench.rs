@@ -9,7 +9,7 @@ use tideweir::Server;
 use tideweir::net::tls::ServerTls;
 use tideweir_thrift::{Multiplexed, RequireSasl};
 
-use crate::command::{Finished, file, finish, run, tideweir};
+use crate::command::{Finished, certificate, file, finish, run, tideweir};
 use crate::shop::{IDL, Serving, Shop, serve};
 
 fn shop() -> Serving {
@@ -116,6 +116,32 @@ fn a_closed_loop_of_few_slow_calls_is_timed_to_its_last_reply() {
 }
 
 #[test]
+fn a_closed_loop_s_rate_does_not_depend_on_where_its_duration_cuts_a_call() {
+    for duration in ["1900ms", "100ms"] {
+        let finished =
+            run(&["bench", "--demo", "pause", r#"{"micros": 1000000}"#, "-c", "1", "-d", duration, "--json"]);
+        let run = &json(&finished)["servers"][0]["runs"][0];
+        // One caller makes a call in each latency.
+        let calls_per_latency = run["goodput"].as_f64().unwrap() * run["latency_us"]["max"].as_f64().unwrap() / 1e6;
+        assert!((0.8..1.5).contains(&calls_per_latency), "{run}");
+    }
+}
+
+#[test]
+fn a_server_that_has_answered_is_not_taken_for_the_wrong_kind() {
+    // It serves the warm-up and then hangs up on each call, as one that is being restarted may.
+    let first = std::sync::atomic::AtomicBool::new(true);
+    let address = mock(3, move |stream| {
+        if first.swap(false, std::sync::atomic::Ordering::Relaxed) {
+            let reply = reply_to_next(stream);
+            stream.write_all(&reply).unwrap();
+        }
+        reply_to_next(stream);
+    });
+    assert_eq!(outcomes(&measure(&address, "hang -c 1 --rate 5 --warmup 200ms --calls 3")), [3, 0, 0, 3, 0]);
+}
+
+#[test]
 fn arguments_are_used_in_turn_and_failures_are_counted_by_reason() {
     let lines = "\u{feff}{\"message\": \"one\"}\r\n\r\n{\"message\": \"two\"}\r\n{\"message\": \"one\"}";
     let server = shop();
@@ -188,9 +214,7 @@ fn every_way_of_connecting_works() {
     works(&serve(Server::new(Multiplexed::new().service("Shop", Shop::new()))), "--service Shop");
     works(&serve(Server::new(RequireSasl::plain(Shop::new(), |_, password| password == "secret"))), "--user ada");
 
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    let (certificate, key) =
-        (file("bench.crt", &made.cert.pem()), file("bench.key", &made.signing_key.serialize_pem()));
+    let (certificate, key) = certificate("bench", "127.0.0.1");
     let tls = ServerTls::builder(&certificate, &key).build().unwrap();
     works(&serve(Server::new(Shop::new()).tls(tls)), &format!("--tls-ca {certificate}"));
 }
@@ -208,6 +232,8 @@ fn mistakes_end_the_run_at_once() {
         ("count --rate 10 --depth 2", 2, "cannot be used with"),
         ("count --threads 3 -c 2", 2, "--connections"),
         ("count --depth 1000000", 2, "--depth"),
+        ("count -t header -p json", 2, "cannot carry JSON"),
+        (&bad_line.replace('@', ""), 2, "write @"),
         ("count --demo", 2, "takes the place of the address"),
         ("count --report /no/such/folder/report.html", 1, "cannot write"),
     ] {

@@ -1,4 +1,6 @@
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tideweir::client::ErrorKind;
@@ -6,9 +8,9 @@ use tideweir_thrift::{ClientError, ExceptionKind, Reply};
 
 use super::idle::Alarm;
 use super::tally::Arrivals;
-use super::{Job, Load, Tally};
+use super::{Job, Load, Tally, Target};
 use crate::bench::workload::Workload;
-use crate::connect::explain;
+use crate::connect::{explain, failure};
 
 /// One thread's count of a job's calls, while they are being made.
 pub struct Ledger {
@@ -18,19 +20,20 @@ pub struct Ledger {
     pub finished: Cell<u64>,
     pub tally: RefCell<Tally>,
     /// Why no call can ever be served.
-    pub hopeless: Cell<Option<String>>,
+    pub hopeless: Cell<Option<anyhow::Error>>,
     /// Rung when a call finishes.
     pub alarm: Alarm,
     slo: Duration,
+    target: Arc<Target>,
 }
 
 impl Ledger {
-    pub fn new(job: &Job, quota: u64) -> Self {
+    pub fn new(job: &Job, target: Arc<Target>, quota: u64) -> Self {
         let opens = matches!(job.load, Load::Closed { .. }).then_some(job.start);
         let arrivals = Arrivals::within(job.load.duration(), opens);
         let tally = RefCell::new(Tally { answered: arrivals, served: arrivals, ..Tally::new() });
         let (sent, finished, hopeless, alarm) = Default::default();
-        Self { quota: Cell::new(quota), sent, finished, tally, hopeless, alarm, slo: job.slo }
+        Self { quota: Cell::new(quota), sent, finished, tally, hopeless, alarm, slo: job.slo, target }
     }
 
     pub fn stop_sending(&self) {
@@ -54,11 +57,11 @@ impl Ledger {
     #[cold]
     pub fn count_error(&self, error: &ClientError, latency: Duration) {
         self.finish();
-        let mut tally = self.tally.borrow_mut();
-        if is_misconfigured(error) && tally.answered.count == 0 && tally.refused.is_empty() {
-            self.hopeless.set(Some(explain(error)));
+        if is_misconfigured(error) && !self.is_proven() {
+            self.hopeless.set(Some(failure(error.clone())));
             self.stop_sending();
         }
+        let mut tally = self.tally.borrow_mut();
         match error {
             ClientError::Call(error) if error.kind() == ErrorKind::TimedOut => tally.time_out(latency, 1),
             _ if error.is_refused() => tally.refused.record(latency),
@@ -69,6 +72,17 @@ impl Ledger {
     pub fn count_timeout(&self, waited: Duration) {
         self.finish();
         self.tally.borrow_mut().time_out(waited, 1);
+    }
+
+    /// Tells the other threads, and later runs, if the server has answered.
+    pub fn share_proof(&self) {
+        let tally = self.tally.borrow();
+        self.target.is_proven.fetch_or(tally.answered.count > 0 || !tally.refused.is_empty(), Relaxed);
+    }
+
+    fn is_proven(&self) -> bool {
+        self.share_proof();
+        self.target.is_proven.load(Relaxed)
     }
 
     #[inline]

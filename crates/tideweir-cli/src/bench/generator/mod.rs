@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tideweir::client::{Connector, Endpoint};
@@ -21,9 +21,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::lane::Lane;
 use self::run::{Run, Share};
-pub use self::tally::{Latencies, Tally};
+pub use self::tally::{Arrivals, Latencies, Tally};
 use super::workload::Workload;
-use crate::connect::explain;
+use crate::connect::failure;
 
 /// The most calls that one thread has in flight, which bounds its memory.
 pub const MAX_IN_FLIGHT: usize = 1 << 17;
@@ -75,6 +75,8 @@ pub struct Target {
     pub endpoint: Endpoint,
     pub timeout: Duration,
     pub workload: Arc<Workload>,
+    /// It has answered some call of some run, so the flags and the IDL suit it.
+    pub is_proven: AtomicBool,
 }
 
 /// One run, as all its threads and the progress bar see it.
@@ -154,7 +156,7 @@ async fn work(
     let opening = stream::iter(0..share.count(connections)).map(|_| Lane::open(&target));
     let lanes: Rc<[Lane]> = match opening.buffer_unordered(CONNECTING).try_collect::<Vec<_>>().await {
         Ok(lanes) => lanes.into(),
-        Err(error) => return drop(ready.send(Err(anyhow!(explain(&error.into()))))),
+        Err(error) => return drop(ready.send(Err(failure(error.into())))),
     };
     let _ = ready.send(Ok(()));
     while let Some((job, answer)) = inbox.recv().await {

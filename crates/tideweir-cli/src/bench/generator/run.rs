@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
 use tokio::task::JoinSet;
 
 use super::idle::Idler;
@@ -52,7 +51,8 @@ pub struct Run {
 
 impl Run {
     pub fn new(job: Arc<Job>, share: Share, target: Arc<Target>, lanes: Rc<[Lane]>) -> Rc<Self> {
-        let (ledger, end) = (Ledger::new(&job, share.count(job.load.calls())), job.start + job.load.duration());
+        let (ledger, end) =
+            (Ledger::new(&job, target.clone(), share.count(job.load.calls())), job.start + job.load.duration());
         Rc::new(Self { job, target, lanes, ledger, share, end, tasks: RefCell::default() })
     }
 
@@ -88,7 +88,7 @@ impl Run {
         }
         self.tasks.take();
         if let Some(reason) = reason.or_else(|| hopeless.take()) {
-            bail!(reason);
+            return Err(reason);
         }
         Ok(self.close(sending.unwrap_or((now - start, idler.idle)), interrupted))
     }
@@ -140,9 +140,11 @@ impl Run {
             total.fetch_add(counts[index] - reported[index], Relaxed);
         }
         *reported = counts;
+        self.ledger.share_proof();
     }
 
     fn close(&self, (sending, idle): (Duration, Duration), interrupted: bool) -> Tally {
+        self.ledger.share_proof();
         let mut tally = self.ledger.tally.replace(Tally::new());
         let sent = self.ledger.sent.get();
         let unfinished = sent - self.ledger.finished.get();

@@ -108,23 +108,36 @@ pub struct Arrivals {
     pub in_window: u64,
     window: Duration,
     closes: Option<Instant>,
+    /// The last reply in the window.
+    latest: Option<Instant>,
 }
 
 impl Arrivals {
     /// Unless the window `opens` at a given time, it does with the first reply, so that latency costs no rate.
     pub(super) fn within(window: Duration, opens: Option<Instant>) -> Self {
-        Self { count: 0, in_window: 0, window, closes: opens.map(|opens| opens + window) }
+        Self { count: 0, in_window: 0, window, closes: opens.map(|opens| opens + window), latest: None }
+    }
+
+    /// How far into the window its last reply came.
+    pub fn latest(&self) -> Option<Duration> {
+        Some(self.window.saturating_sub(self.closes? - self.latest?))
     }
 
     #[inline]
     fn note(&mut self, now: Instant) {
         self.count += 1;
-        self.in_window += u64::from(now <= *self.closes.get_or_insert_with(|| now + self.window));
+        if now <= *self.closes.get_or_insert_with(|| now + self.window) {
+            self.in_window += 1;
+            self.latest = Some(now);
+        }
     }
 
     fn merge(&mut self, other: Self) {
         self.count += other.count;
         self.in_window += other.in_window;
+        if other.latest() > self.latest() {
+            (self.window, self.closes, self.latest) = (other.window, other.closes, other.latest);
+        }
     }
 }
 
