@@ -1,5 +1,6 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
 use std::time::Duration;
 
@@ -50,7 +51,7 @@ fn mock(connections: usize, script: impl Fn(&mut TcpStream) + Send + 'static) ->
 }
 
 /// Reads a framed call that has no arguments set, and makes it the reply of a `void` method.
-fn reply_to_next(stream: &mut TcpStream) -> Vec<u8> {
+fn reply_to_next(stream: &mut impl Read) -> Vec<u8> {
     let mut frame = vec![0; 4];
     stream.read_exact(&mut frame).unwrap();
     frame.resize(4 + usize::from(frame[3]), 0);
@@ -175,6 +176,47 @@ fn a_connection_that_the_server_closes_is_replaced() {
     });
     let run = measure(&address, "hang -c 1 --calls 6");
     assert_eq!((outcomes(&run), &run["reconnects"]), ([6, 3, 0, 3, 0], &2.into()));
+}
+
+#[test]
+fn calls_to_a_server_that_stops_reading_time_out() {
+    let lines = "{}\n".to_owned() + &format!("{{\"message\": \"{}\"}}\n", "x".repeat(300_000)).repeat(39);
+    for load in ["--depth 40", "--rate 200"] {
+        let (keep, _kept) = std::sync::mpsc::channel();
+        let address = mock(1, move |stream| {
+            let reply = reply_to_next(stream);
+            stream.write_all(&reply).unwrap();
+            keep.send(stream.try_clone().unwrap()).unwrap();
+        });
+        let args = format!("crash - -c 1 {load} --calls 40 --timeout 2s --json");
+        let finished = finish(&mut command(&address, &args), &lines);
+        assert_eq!(outcomes(&json(&finished)["servers"][0]["runs"][0]), [40, 1, 0, 0, 39], "{load}");
+    }
+}
+
+#[test]
+fn a_server_that_goes_down_and_returns_is_loaded_again() {
+    let socket = concat!(env!("CARGO_TARGET_TMPDIR"), "/returning.sock");
+    let listen = move || {
+        let _ = std::fs::remove_file(socket);
+        UnixListener::bind(socket).unwrap()
+    };
+    let (first, address) = (listen(), format!("unix:{socket}"));
+    std::thread::spawn(move || {
+        let answer = |stream: &mut UnixStream| {
+            let reply = reply_to_next(stream);
+            stream.write_all(&reply).unwrap();
+        };
+        answer(&mut { first }.accept().unwrap().0);
+        std::thread::sleep(Duration::from_millis(300));
+        let mut stream = listen().accept().unwrap().0;
+        loop {
+            answer(&mut stream);
+        }
+    });
+    let run = measure(&address, "hang -c 1 --calls 200");
+    let [sent, served, _, failed, _] = outcomes(&run);
+    assert!(sent == 200 && served > 1 && served + failed == 200 && run["reconnects"] == 1, "{run}");
 }
 
 #[test]
