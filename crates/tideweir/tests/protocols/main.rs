@@ -4,6 +4,7 @@ mod broadcast;
 mod framing;
 mod kit;
 mod middleware;
+mod properties;
 #[cfg(feature = "tower")]
 mod tower;
 
