@@ -41,6 +41,7 @@ mod placement;
 pub mod restart;
 mod server;
 pub mod stats;
+mod sync;
 #[cfg(feature = "tower")]
 pub mod tower;
 mod workers;

@@ -119,6 +119,10 @@ impl codec::ServerCodec for ServerCodec {
     }
 
     #[inline]
+    fn memory_of(response: &Response<Body>) -> usize {
+        response.body().as_bytes().map_or(0, |body| body.len())
+    }
+
     fn is_error(response: &Response<Body>) -> bool {
         response.status().is_server_error() || matches!(response.body().0, Kind::Sent { is_complete: false })
     }

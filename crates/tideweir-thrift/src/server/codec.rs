@@ -166,6 +166,10 @@ impl codec::ServerCodec for ServerCodec {
         }
     }
 
+    fn memory_of(response: &Response) -> usize {
+        response.body.memory()
+    }
+
     fn encode_failure(&mut self, tag: Tag, failure: Failure, out: &mut WriteBuf) -> Result<(), ProtocolError> {
         match failure {
             Failure::Overloaded => tag.refuse(out),

@@ -8,9 +8,6 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::pool::{self, Buffer, LARGEST_LOCAL};
 
-/// How much one read asks for, unless a larger message is under way.
-const READ_SIZE: usize = LARGEST_LOCAL;
-
 /// Bytes that have arrived and that the codec has not yet consumed. It dereferences to `[u8]`.
 #[derive(Default)]
 pub struct ReadBuf {
@@ -21,6 +18,9 @@ pub struct ReadBuf {
 }
 
 impl ReadBuf {
+    /// How much one read asks for, unless a larger message is under way.
+    pub(crate) const READ_SIZE: usize = LARGEST_LOCAL;
+
     /// Removes the first `len` bytes and returns them, sharing the memory if they fill most of it.
     ///
     /// # Panics
@@ -28,7 +28,7 @@ impl ReadBuf {
     #[inline(always)]
     pub fn take(&mut self, len: usize) -> Bytes {
         self.expected = 0;
-        if len >= READ_SIZE / 2 && len >= self.buffer.size() / 4 {
+        if len >= Self::READ_SIZE / 2 && len >= self.buffer.size() / 4 {
             self.drop_consumed();
             return self.buffer.split_to(len);
         }
@@ -71,7 +71,8 @@ impl ReadBuf {
             self.grow();
         }
         // Stopping at the end of a large message leaves nothing behind it to copy.
-        let limit = if self.expected > self.len().max(READ_SIZE) { self.expected - self.len() } else { usize::MAX };
+        let limit =
+            if self.expected > self.len().max(Self::READ_SIZE) { self.expected - self.len() } else { usize::MAX };
         let buffer = self.buffer.bytes_mut().expect("an empty buffer must grow");
         pin!(io.read_buf(&mut buffer.limit(limit))).poll(cx)
     }
@@ -100,7 +101,7 @@ impl ReadBuf {
     /// Whether the next read takes a larger buffer.
     pub(crate) fn must_grow(&self) -> bool {
         let missing = self.expected.saturating_sub(self.len());
-        let worthwhile = if missing > 0 { missing.min(READ_SIZE / 4) } else { READ_SIZE / 4 };
+        let worthwhile = if missing > 0 { missing.min(Self::READ_SIZE / 4) } else { Self::READ_SIZE / 4 };
         self.buffer.room() < worthwhile
     }
 
@@ -110,8 +111,8 @@ impl ReadBuf {
 
     fn grow(&mut self) {
         self.drop_consumed();
-        let doubled = (self.len() * 2).max(READ_SIZE);
-        if self.expected <= self.len().max(READ_SIZE) {
+        let doubled = (self.len() * 2).max(Self::READ_SIZE);
+        if self.expected <= self.len().max(Self::READ_SIZE) {
             return self.buffer.enlarge(doubled);
         }
         // A peer earns a pooled buffer of the declared size by sending a part of it.

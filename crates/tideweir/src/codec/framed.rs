@@ -68,8 +68,9 @@ impl<F: Framing> Framed<F> {
 
     #[cold]
     fn warn(&self, error: &ProtocolError) {
-        let peer = self.connection.as_ref().map(|connection| tracing::field::display(connection.peer()));
-        tracing::warn!(peer, %error, "closing a connection: a handler's message cannot be sent");
+        if let Some(connection) = &self.connection {
+            connection.warn(format_args!("closing a connection: a handler's message cannot be sent: {error}"));
+        }
     }
 }
 
@@ -105,6 +106,10 @@ impl<F: Framing> ServerCodec for Framed<F> {
             self.is_broken = true;
             self.connection.iter().for_each(Connection::abort);
         }
+    }
+
+    fn memory_of(response: &Bytes) -> usize {
+        response.len()
     }
 
     #[inline]

@@ -44,6 +44,11 @@ pub trait ServerCodec: Send + 'static {
         out.put_shared(&part);
     }
 
+    /// About how much memory a response holds. The budget counts it on its way from a pool, before it is encoded.
+    fn memory_of(_response: &Self::Response) -> usize {
+        0
+    }
+
     /// Whether the stats count this response as an error.
     fn is_error(_response: &Self::Response) -> bool {
         false

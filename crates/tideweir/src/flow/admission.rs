@@ -1,9 +1,9 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 
 use super::{Ticket, Waiters, Watermarks};
+use crate::sync::AtomicU64;
 
 /// The watermarks on the calls in flight on a whole server.
 ///
@@ -111,7 +111,8 @@ impl Permits {
             }
         }
         self.held += 1;
-        self.stop_waiting();
+        admission.greedy.leave(&mut self.greedy);
+        admission.starved.leave(&mut self.starved);
         true
     }
 
@@ -139,7 +140,10 @@ impl Permits {
     #[inline]
     pub(crate) fn stop_waiting(&mut self) {
         self.admission.greedy.leave(&mut self.greedy);
-        self.admission.starved.leave(&mut self.starved);
+        // A permit may have been freed for this connection alone.
+        if self.admission.starved.leave(&mut self.starved) {
+            self.admission.starved.wake(1);
+        }
     }
 }
 

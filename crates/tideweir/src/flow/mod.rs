@@ -2,6 +2,8 @@
 
 mod admission;
 mod budget;
+#[cfg(test)]
+mod models;
 mod replies;
 mod waiters;
 mod watermarks;

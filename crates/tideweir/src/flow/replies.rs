@@ -173,3 +173,18 @@ impl Replies {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_held_buffer_that_stayed_empty_is_no_longer_counted_once_released() {
+        let mut replies = Replies::default();
+        let oldest = replies.reserve();
+        replies.write(Place::Back, |out| _ = out.room(1));
+        assert!(replies.memory() > 0);
+        replies.finish(oldest);
+        assert_eq!(replies.memory(), 0);
+    }
+}

@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 
-use parking_lot::Mutex;
+use crate::sync::{AtomicBool, Mutex};
 
 /// Tasks that wait for something, first come first served.
 ///
@@ -44,10 +43,16 @@ impl Waiters {
         self.occupied.store(true, SeqCst);
     }
 
+    /// Gives up a place, and says whether its holder was woken and has not joined since.
     #[inline(always)]
-    pub(crate) fn leave(&self, ticket: &mut Ticket) {
-        if let Some(number) = ticket.0.take() {
-            self.shorten(|wakers| drop(wakers.remove(&number)));
+    pub(crate) fn leave(&self, ticket: &mut Ticket) -> bool {
+        ticket.0.take().is_some_and(|number| self.shorten(|wakers| wakers.remove(&number).is_none()))
+    }
+
+    /// Hands a wake-up that the ticket's holder has not used to the next in line.
+    pub(crate) fn pass_on(&self, ticket: &mut Ticket) {
+        if ticket.0.take_if(|number| !self.line.lock().wakers.contains_key(number)).is_some() {
+            self.wake(1);
         }
     }
 
@@ -62,10 +67,11 @@ impl Waiters {
     }
 
     #[inline(never)]
-    fn shorten(&self, remove: impl FnOnce(&mut BTreeMap<NonZeroU64, Waker>)) {
+    fn shorten<T>(&self, remove: impl FnOnce(&mut BTreeMap<NonZeroU64, Waker>) -> T) -> T {
         let mut line = self.line.lock();
-        remove(&mut line.wakers);
+        let removed = remove(&mut line.wakers);
         self.occupied.store(!line.wakers.is_empty(), SeqCst);
+        removed
     }
 
     #[inline]

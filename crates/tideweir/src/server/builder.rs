@@ -107,7 +107,8 @@ impl<S: Service> Server<S> {
 
     /// Sets how much memory the messages of all connections may hold. The default is 256 MiB.
     ///
-    /// At worst it is exceeded by two calls, which are let through so that the server cannot jam.
+    /// At worst it is exceeded by two calls, which are let through so that the server cannot jam, and by one
+    /// reply for each thread.
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         self.settings.memory_budget = bytes;
         self

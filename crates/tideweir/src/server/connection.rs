@@ -1,8 +1,8 @@
 use std::any::Any;
 use std::fmt;
 use std::pin::pin;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use super::outbox::{Disconnected, Outbox};
 use super::{Pusher, Shared};
 use crate::net::Peer;
+use crate::sync::AtomicBool;
 
 /// One client's connection to a server, as handlers and codecs see it. Clones refer to the same connection.
 #[derive(Clone)]

@@ -14,7 +14,6 @@ use tokio::time::{Instant, timeout_at};
 use super::{Connection, Disconnected};
 use crate::codec::Headers;
 use crate::net::Peer;
-use crate::workers::Job;
 
 thread_local! {
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
@@ -152,7 +151,7 @@ impl Context {
         // Kept until the result is in the call's hands, so that results cannot pile up outside the budget.
         let _turn = turns.acquire().await;
         let (result, outcome) = oneshot::channel();
-        pool.resume(Box::new(Offloaded(move || drop(result.send(catch_unwind(AssertUnwindSafe(work)))))));
+        pool.resume(Box::new(move || drop(result.send(catch_unwind(AssertUnwindSafe(work))))));
         pool.notify();
         match outcome.await {
             Ok(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
@@ -175,14 +174,4 @@ impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context").field("peer", &self.peer()).field("deadline", &self.deadline).finish_non_exhaustive()
     }
-}
-
-struct Offloaded<F>(F);
-
-impl<F: FnOnce() + Send> Job for Offloaded<F> {
-    fn run(self: Box<Self>) {
-        (self.0)();
-    }
-
-    fn refuse(self: Box<Self>) {}
 }

@@ -6,12 +6,12 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Connection;
 use crate::flow::Valve;
+use crate::sync::Mutex;
 
 /// Sends a connection messages that it did not ask for, through the codec's
 /// [`encode_part`](crate::codec::ServerCodec::encode_part). Get one from [`Connection::pusher`].

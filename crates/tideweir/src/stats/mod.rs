@@ -141,7 +141,7 @@ causes! {
         StalledWrite = "stalled_write",
         /// The peer stopped in the middle of a message.
         StalledRead = "stalled_read",
-        /// It had stalled while holding memory that others needed.
+        /// It had stalled while holding memory that others needed, or its calls waited too long for memory.
         Memory = "memory",
     }
 }

@@ -28,12 +28,14 @@ struct Flow<T> {
     fresh_turns: u8,
 }
 
-impl<T> FairQueue<T> {
-    pub(super) fn new() -> Self {
+impl<T> Default for FairQueue<T> {
+    fn default() -> Self {
         let (flows, fresh, backlogged, spare) = Default::default();
         Self { flows, fresh, backlogged, served_fresh: false, len: 0, spare }
     }
+}
 
+impl<T> FairQueue<T> {
     pub(super) fn len(&self) -> usize {
         self.len
     }

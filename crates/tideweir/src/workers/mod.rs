@@ -22,12 +22,21 @@ pub struct Pool {
     pub(crate) threads: Option<usize>,
     pub(crate) queue: usize,
     pub(crate) cores: Vec<usize>,
+    #[cfg(feature = "simulation")]
+    lag: Option<std::time::Duration>,
 }
 
 impl Pool {
     /// A pool with a thread for each core and a queue of 4,096 calls. On one server, a name is one pool.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), threads: None, queue: 4096, cores: Vec::new() }
+        Self {
+            name: name.into(),
+            threads: None,
+            queue: 4096,
+            cores: Vec::new(),
+            #[cfg(feature = "simulation")]
+            lag: None,
+        }
     }
 
     /// Sets the number of threads. Work that blocks needs as many as should wait at once.
@@ -45,6 +54,14 @@ impl Pool {
     /// Keeps the threads on these cores (Linux only).
     pub fn cores(mut self, cores: impl IntoIterator<Item = usize>) -> Self {
         self.cores = cores.into_iter().collect();
+        self
+    }
+
+    /// Makes the workers tasks of the current runtime, each of whose jobs takes a random time of up to `lag`.
+    #[cfg(feature = "simulation")]
+    #[doc(hidden)]
+    pub fn simulated(mut self, lag: std::time::Duration) -> Self {
+        self.lag = Some(lag);
         self
     }
 }

@@ -53,6 +53,7 @@ impl ServerCodec for Lines {
         call.timeout = timeout;
         call.oneway = verb(&call.request) == b"note";
         call.order = call.oneway.then_some(Order::Serial);
+        call.expansion = if verb(&call.request) == b"inflate" { numbers(&call.request)[0] } else { 0 };
         call.last = verb(&call.request) == b"last";
         Ok(Some(call))
     }
@@ -71,6 +72,10 @@ impl ServerCodec for Lines {
 
     fn encode_part(&mut self, call: Option<&mut u64>, part: Bytes, out: &mut WriteBuf) {
         self.encode(call.map_or(0, |call| *call), part, out);
+    }
+
+    fn memory_of(response: &Bytes) -> usize {
+        response.len()
     }
 
     fn is_error(response: &Bytes) -> bool {
@@ -131,6 +136,7 @@ impl Service for Verbs {
             b"echo" => return line.slice(5..),
             b"blob" => return vec![b'x'; first].into(),
             b"sleep" => sleep(millis(first)).await,
+            b"inflate" => settle().await,
             b"wait" => {
                 cx.hold(first);
                 probe.gate.acquire().await.unwrap().forget();

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tideweir::stats::Close;
-use tideweir::{Pool, Running};
+use tideweir::{Pool, Running, Watermarks};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -58,6 +58,27 @@ async fn large_messages_that_do_not_fit_together_all_finish() {
     let peak = peak_during(&server, all_get(clients, numbered(1, "900000x"))).await;
     assert!(peak < BUDGET + 2 * MIB, "the peak was {peak}");
     assert_eq!(stats(&server).closes(Close::Memory), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_could_not_start_leaves_the_overdraft_to_one_that_can() {
+    let (server, _) = start(|server| server.memory_budget(BUDGET));
+    let _ballast = crowd(&server, 1, &format!("wait {}\n", BUDGET * 3 / 4)).await;
+    let large = format!("echo {}\n", "x".repeat(MIB));
+    let _behind_a_slow_call = crowd(&server, 1, &format!("sleep 5000\n{large}")).await;
+    settle().await;
+    let began = Instant::now();
+    all_get(crowd(&server, 1, &large).await, numbered(1, "1048576x")).await;
+    assert_eq!(began.elapsed(), Duration::ZERO);
+}
+
+#[tokio::test(start_paused = true)]
+async fn compressed_calls_that_were_read_before_a_pause_are_not_all_inflated_at_once() {
+    let (server, _) = start(|server| server.memory_budget(BUDGET).unsent_bytes(Watermarks::new(1, 0)));
+    let clients = crowd(&server, 40, &format!("blob 10000\ninflate {MIB}\n")).await;
+    settle().await;
+    let peak = peak_during(&server, all_get(clients, vec!["1 10000x".to_owned(), "2 ok".to_owned()])).await;
+    assert!((BUDGET..BUDGET + 3 * MIB).contains(&peak), "the peak was {peak}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,6 +140,20 @@ async fn workers_do_not_run_ahead_of_the_budget() {
     assert_eq!(client.replies(41).await, numbered(41, "500000x"));
 }
 
+#[tokio::test]
+async fn workers_do_not_run_ahead_of_a_busy_io_thread() {
+    let (server, probe) = start(|server| server.memory_budget(BUDGET).run_on("block", Pool::new("one").threads(1)));
+    let mut client = Client::attach(&server);
+    client.send("block 0 500000\n".repeat(40)).await;
+    until(|| stats(&server).calls_in_flight == 40).await;
+    probe.unblock(40);
+    while stats(&server).pools[0].queued > 0 {
+        std::thread::yield_now();
+    }
+    assert!(probe.started() <= 8, "{} calls ran", probe.started());
+    assert_eq!(client.replies(40).await, numbered(40, "500000x"));
+}
+
 #[tokio::test(start_paused = true)]
 async fn what_a_handler_holds_is_counted_and_comes_back_after_a_panic() {
     let (server, _) = start(|server| server);
@@ -165,5 +200,20 @@ async fn the_call_on_the_overdraft_may_wait_for_one_that_is_held_back() {
     let _ballast = crowd(&server, 1, "wait 1100000\n").await;
     sleep(millis(10)).await;
     let mut waiter = crowd(&server, 1, &format!("lock 0 0 {}\n", "x".repeat(200 * KIB))).await.remove(0);
+    let began = Instant::now();
     assert_eq!([holder.replies(1).await, waiter.replies(1).await], [["1 ok"], ["1 ok"]]);
+    assert!(began.elapsed() < millis(250), "it took {:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_whose_oldest_waits_for_them_all_spend_the_reserve_or_are_closed() {
+    for (reply_size, is_answered) in [(40_000, true), (400_000, false)] {
+        let (server, _) = start(|server| server.memory_budget(BUDGET));
+        let mut client =
+            crowd(&server, 1, &("lock 50\n".to_owned() + &format!("lock 1 {reply_size}\n").repeat(8))).await;
+        settle().await;
+        let _ballast = crowd(&server, 1, &format!("wait {}\n", BUDGET * 3 / 4)).await;
+        assert_eq!(client[0].next().await.is_some(), is_answered);
+        assert_eq!(stats(&server).closes(Close::Memory), u64::from(!is_answered));
+    }
 }

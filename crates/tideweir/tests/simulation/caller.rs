@@ -106,7 +106,7 @@ impl Caller {
                     ErrorKind::TimedOut => deadline.is_some_and(|at| now >= at),
                     ErrorKind::Refused => !world.is_calm(),
                     ErrorKind::Connect => world.is_faulty,
-                    ErrorKind::ConnectionLost => world.is_faulty || (world.is_impatient && !error.may_have_run()),
+                    ErrorKind::ConnectionLost => world.may_fail() || (world.is_impatient && !error.may_have_run()),
                     _ => false,
                 };
                 check(is_fair, "a call failed without cause");

@@ -17,16 +17,25 @@ use std::{env, thread};
 use parking_lot::Mutex;
 use tideweir::buffer::WriteBuf;
 
+use crate::world::SHORT_OF_MEMORY;
+
 const QUICK_SEEDS: Range<u64> = 0..60;
+const ONCE_FAILED: &[u64] = &[
+    860, 1275, 1_000_035, 1_000_047, 1_000_431, 1_000_769, 1_001_168, 1_001_677, 1_001_733, 1_001_992, 1_002_435,
+    1_003_727,
+];
 /// A task that never waits keeps the paused clock still, so only the real one can tell.
 const BUSY_LOOP: Duration = Duration::from_secs(60);
 const MOST_FAILURES: usize = 10;
 
 #[test]
 fn every_promise_holds_whatever_happens() {
-    let failure = |seed| run(seed).err().map(|what| format!("TIDEWEIR_SEEDS={seed}: {what}"));
-    let failures: Vec<_> = seeds().filter_map(failure).take(MOST_FAILURES).collect();
-    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    check(seeds());
+}
+
+#[test]
+fn seeds_that_once_failed_pass() {
+    check(ONCE_FAILED.iter().copied());
 }
 
 #[test]
@@ -34,6 +43,12 @@ fn a_seed_repeats_exactly() {
     for seed in 0..6 {
         assert_eq!(run(seed), run(seed));
     }
+}
+
+fn check(seeds: impl Iterator<Item = u64>) {
+    let failure = |seed| run(seed).err().map(|what| format!("TIDEWEIR_SEEDS={seed}: {what}"));
+    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES).collect();
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
 fn seeds() -> Range<u64> {
@@ -53,9 +68,9 @@ fn run(seed: u64) -> Result<u64, String> {
 
     let (report, outcome) = channel();
     thread::spawn(move || {
-        fastrand::seed(seed);
+        fastrand::seed(seed % SHORT_OF_MEMORY);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        report.send(runtime.block_on(scenario::play()))
+        report.send(runtime.block_on(scenario::play(seed)))
     });
     match outcome.recv_timeout(BUSY_LOOP) {
         Ok(outcome) => outcome,

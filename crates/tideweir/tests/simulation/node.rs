@@ -11,15 +11,17 @@ use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::{Call, Decoded, Failure, ProtocolError, ServerCodec};
 use tideweir::net::Stream;
 use tideweir::stats::Close;
-use tideweir::{Bytes, Connection, Context, Handle, Order, Running, Server, Service, Watermarks};
+use tideweir::{Bytes, Connection, Context, Handle, Order, Pool, Running, Server, Service, Watermarks};
 use tokio::time::sleep;
 
 use crate::caller::{Caller, Ending};
 use crate::network::{Pipe, Socket};
 use crate::protocol::{Frame, status};
-use crate::world::{KIB, Kind, World, millis_up_to, one_in, pick, watermarks};
+use crate::world::{KIB, Kind, Venue, World, millis_up_to, one_in, pick, watermarks};
 
 const MEMORY_BUDGET: usize = 1024 * KIB;
+/// Each is a method, which runs on the pool of its name.
+const POOLS: [&str; 3] = ["first", "second", "offload"];
 
 pub struct Node {
     world: Arc<World>,
@@ -64,6 +66,10 @@ impl Node {
             .unsent_bytes(limits.unsent_bytes)
             .memory_budget(MEMORY_BUDGET)
             .shutdown_timeout(Duration::MAX);
+        for name in POOLS {
+            let pool = Pool::new(name).threads(pick(&[1, 1, 3])).queue(pick(&[1, 2, 16, 4096]));
+            server = server.run_on(name, pool.simulated(millis_up_to(10)));
+        }
         if let Some(wait) = limits.max_wait {
             server = server.max_wait(wait);
         }
@@ -100,15 +106,23 @@ impl Node {
         }
     }
 
+    /// Whether its memory is short, and held by replies that wait for an unfinished call.
+    pub fn is_clogged(&self) -> bool {
+        let stats = self.handles.lock().last().expect("it has started").stats();
+        stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB
+    }
+
     /// Checks the gauges of every server that it has been, stopped ones too.
     pub fn check_at_rest(&self, may_be_connected: bool) {
-        for stats in self.handles.lock().iter().map(Handle::stats) {
+        for handle in self.handles.lock().iter() {
+            let stats = handle.stats();
             let connections = if may_be_connected { 0 } else { stats.connections };
-            let gauges = [stats.calls_in_flight, stats.memory_held, stats.unsent_bytes, stats.most_unsent_bytes];
+            let pools = stats.pools.iter().filter(|_| handle.is_serving()).map(|pool| pool.queued + pool.busy).sum();
+            let gauges = [stats.calls_in_flight, stats.memory_held, stats.unsent_bytes, stats.most_unsent_bytes, pools];
             let describe = || format!("at rest, a server has {connections} connections and gauges {gauges:?}");
-            self.world.check(gauges == [0; 4] && connections == 0, describe);
+            self.world.check(gauges == [0; 5] && connections == 0, describe);
             for &cause in Close::ALL {
-                let is_fair = cause == Close::Idle || (self.world.is_faulty && cause != Close::Protocol);
+                let is_fair = cause == Close::Idle || (self.world.may_fail() && cause != Close::Protocol);
                 self.world
                     .check(is_fair || stats.closes(cause) == 0, || format!("a sound connection was closed: {cause:?}"));
             }
@@ -138,6 +152,7 @@ struct Peer {
     encoded: usize,
     decoded: u32,
     last_started: u32,
+    last_barrier: u32,
     running: usize,
     running_bytes: usize,
     has_barrier: bool,
@@ -169,11 +184,19 @@ impl Life {
 
         let peer = peers.get_mut(&id).expect("it was dialled");
         check(peer.running < connection_calls.high, "a call started above the connection's high watermark");
-        check(!request.met_high || peer.running <= connection_calls.low, "a call resumed above the low watermark");
-        check(peer.unsent() < unsent_bytes.high, "a call started with too many bytes unsent");
         check(peer.running == 0 || !(request.is_barrier || peer.has_barrier), "a barrier did not run alone");
-        check(peer.last_started < request.number, "calls started out of order");
-        (peer.last_started, peer.has_barrier) = (request.number, request.is_barrier);
+        check(peer.last_barrier < request.number, "a barrier overtook a call");
+        // A call on a pool starts some time after it was admitted.
+        if request.pool.is_none() {
+            check(!request.met_high || peer.running <= connection_calls.low, "a call resumed above the low watermark");
+            check(peer.unsent() < unsent_bytes.high, "a call started with too many bytes unsent");
+            check(peer.last_started < request.number, "calls started out of order");
+            peer.last_started = request.number;
+        }
+        peer.has_barrier = request.is_barrier;
+        if request.is_barrier {
+            peer.last_barrier = request.number;
+        }
         (peer.running, peer.running_bytes) = (peer.running + 1, peer.running_bytes + request.frame.size);
     }
 }
@@ -184,8 +207,14 @@ pub struct Request {
     number: u32,
     is_oneway: bool,
     is_barrier: bool,
+    pool: Option<u32>,
     /// When it was decoded, its connection was at the high watermark.
     met_high: bool,
+}
+
+pub struct Response {
+    status: u32,
+    size: usize,
 }
 
 pub struct Codec {
@@ -201,8 +230,7 @@ impl Codec {
 
 impl ServerCodec for Codec {
     type Request = Request;
-    /// The status.
-    type Response = u32;
+    type Response = Response;
     /// The reply, with the status of its next part.
     type Tag = Frame;
 
@@ -211,20 +239,26 @@ impl ServerCodec for Codec {
         let (script, limits) = (self.life.world.call(frame.key).script, self.life.limits);
         let is_oneway = script.kind == Kind::Oneway;
         let is_barrier = limits.order == Order::Serial || (is_oneway && frame.key % 2 == 0);
+        let pool = if let Venue::Pool(pool) = script.venue { Some(pool) } else { None };
         let request = self.life.peer(self.id, |peer| {
             peer.decoded += 1;
             peer.oneways_owed += usize::from(is_oneway);
             let met_high = peer.running >= limits.connection_calls.high;
-            Request { frame, number: peer.decoded, is_oneway, is_barrier, met_high }
+            Request { frame, number: peer.decoded, is_oneway, is_barrier, pool, met_high }
         });
         let mut call = Call::new(request, Frame { word: status::PART, size: script.reply_size, ..frame });
         (call.oneway, call.order) = (is_oneway, is_barrier.then_some(Order::Serial));
+        call.method = pool;
         call.timeout = (frame.word > 0).then(|| Duration::from_millis(frame.word.into()));
         Ok(Some(call))
     }
 
-    fn encode(&mut self, reply: Frame, status: u32, out: &mut WriteBuf) {
-        self.write(Frame { word: status, ..reply }, out);
+    fn encode(&mut self, reply: Frame, response: Response, out: &mut WriteBuf) {
+        self.write(Frame { word: response.status, ..reply }, out);
+    }
+
+    fn memory_of(response: &Response) -> usize {
+        response.size
     }
 
     fn encode_failure(&mut self, reply: Frame, failure: Failure, out: &mut WriteBuf) -> Result<(), ProtocolError> {
@@ -261,7 +295,11 @@ impl Service for Handlers {
         Codec { life: self.0.clone(), id: connection.id() }
     }
 
-    async fn call(&self, cx: &Context, request: Request) -> u32 {
+    fn methods(&self) -> Vec<String> {
+        POOLS.map(String::from).into()
+    }
+
+    async fn call(&self, cx: &Context, request: Request) -> Response {
         let (life, id) = (&*self.0, cx.connection().id());
         life.admit(id, &request);
         let _running = Started { life, id, request };
@@ -270,6 +308,11 @@ impl Service for Handlers {
             record.runs += 1;
             record.script
         };
+        life.world.stir();
+        if script.venue == Venue::Offload {
+            let world = life.world.clone();
+            cx.offload(move || world.stir()).await;
+        }
         let mut parts =
             Parts { life, cx, size: script.reply_size, sent: 0, from: life.peer(id, |it| it.replies.written()) };
         let status = match &life.onward {
@@ -293,7 +336,7 @@ impl Service for Handlers {
         if status == status::PANICKED {
             std::panic::resume_unwind(Box::new("on purpose"));
         }
-        status
+        Response { status, size: script.reply_size }
     }
 }
 

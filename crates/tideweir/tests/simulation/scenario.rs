@@ -9,15 +9,16 @@ use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
 use crate::node::Node;
-use crate::world::{Kind, Script, World, dawdle, millis_up_to, one_in, pick};
+use crate::world::{Kind, Script, Venue, World, dawdle, millis_up_to, one_in, pick};
 
 /// On the paused clock, what has not happened in this time never will.
 const NEVER: Duration = Duration::from_secs(3600);
 /// Long enough for every stall and timeout to pass.
 const REST: Duration = Duration::from_secs(1000);
+const VENUES: [Venue; 5] = [Venue::IoThread, Venue::Offload, Venue::Pool(0), Venue::Pool(0), Venue::Pool(1)];
 
-pub async fn play() -> Result<u64, String> {
-    let world = World::new();
+pub async fn play(seed: u64) -> Result<u64, String> {
+    let world = World::new(seed);
     let mut nodes: Vec<_> = (0..pick(&[1, 1, 2, 3])).map(|_| Node::new(&world, None)).collect();
     let mut front = nodes.clone();
     if world.has_forwarder {
@@ -36,10 +37,14 @@ pub async fn play() -> Result<u64, String> {
     for node in nodes.iter().filter(|_| world.is_faulty && fastrand::bool()) {
         tasks.spawn(restart(node.clone()));
     }
-    let watch = tokio::spawn(watch_memory(nodes.clone()));
+    let mut watches = JoinSet::new();
+    watches.spawn(watch_memory(nodes.clone()));
+    if let Some(forwarder) = nodes.last().filter(|_| world.has_forwarder).cloned() {
+        watches.spawn(world.clone().watch_for_jam(move || forwarder.is_clogged()));
+    }
     let ended = timeout(NEVER, tasks.join_all()).await;
     world.check(ended.is_ok(), || "a call or a shutdown never ended".to_owned());
-    watch.abort();
+    drop(watches);
     if ended.is_err() {
         return world.verdict();
     }
@@ -84,6 +89,7 @@ fn script(world: &World) -> Script {
         takes: pick(&[Duration::ZERO, millis_up_to(longest)]),
         panics: one_in(20),
         is_idempotent: one_in(3),
+        venue: pick(if world.has_pools { &VENUES } else { &VENUES[..1] }),
     }
 }
 

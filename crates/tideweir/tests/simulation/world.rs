@@ -8,10 +8,10 @@ use tideweir::Watermarks;
 use tokio::time::{Instant, sleep};
 
 pub const KIB: usize = 1 << 10;
+/// From this seed on, every run has large messages, a forwarder and no faults, which is when memory is hardest to share.
+pub const SHORT_OF_MEMORY: u64 = 1_000_000;
 /// Nothing in a run without faults takes longer, so a longer silence is a wake-up that was lost.
 const LONGEST_SILENCE: Duration = Duration::from_millis(150);
-/// Except that calls which are held back for want of memory, and which others wait for, go on only after a second.
-const LONGEST_FREEZE: Duration = Duration::from_millis(1600);
 
 pub struct World {
     /// Streams stall and reset, and servers restart.
@@ -19,6 +19,7 @@ pub struct World {
     /// Calls have deadlines, are cancelled and are shed.
     pub is_impatient: bool,
     pub has_forwarder: bool,
+    pub has_pools: bool,
     /// The size of the largest request, reply or part.
     pub largest: usize,
     began: Instant,
@@ -30,6 +31,7 @@ struct Ledger {
     calls: Vec<Record>,
     awaited: usize,
     stirred: Duration,
+    has_jammed: bool,
     digest: u64,
     violation: Option<String>,
 }
@@ -43,6 +45,7 @@ pub struct Script {
     pub takes: Duration,
     pub panics: bool,
     pub is_idempotent: bool,
+    pub venue: Venue,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +53,16 @@ pub enum Kind {
     Plain,
     Oneway,
     Streamed { parts: u32 },
+}
+
+/// Where a handler runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Venue {
+    IoThread,
+    /// On the I/O thread, with a part of its work offloaded.
+    Offload,
+    /// On the pool of that number.
+    Pool(u32),
 }
 
 /// One call over one hop.
@@ -68,23 +81,44 @@ pub enum Promise {
 }
 
 impl World {
-    pub fn new() -> Arc<Self> {
-        let (is_faulty, is_impatient) = (fastrand::bool(), fastrand::bool());
-        let largest = pick(&[40, 40, 2 * KIB, 40 * KIB, 200 * KIB]);
-        let has_forwarder = fastrand::bool();
+    pub fn new(seed: u64) -> Arc<Self> {
+        let (mut is_faulty, is_impatient) = (fastrand::bool(), fastrand::bool());
+        let mut largest = pick(&[40, 40, 2 * KIB, 40 * KIB, 200 * KIB]);
+        let mut has_forwarder = fastrand::bool();
+        if seed >= SHORT_OF_MEMORY {
+            (is_faulty, largest, has_forwarder) = (false, 200 * KIB, true);
+        }
         Arc::new(Self {
             is_faulty,
             is_impatient,
             has_forwarder,
+            has_pools: one_in(3),
             largest,
             began: Instant::now(),
             ledger: Mutex::default(),
         })
     }
 
+    /// Whether connections may be lost, and calls may wait for a timeout.
+    pub fn may_fail(&self) -> bool {
+        self.is_faulty || self.ledger.lock().has_jammed
+    }
+
     /// Whether every call must succeed.
     pub fn is_calm(&self) -> bool {
-        !self.is_faulty && !self.is_impatient
+        !self.may_fail() && !self.is_impatient
+    }
+
+    /// Excuses the one silence that no bounded server can avoid. A forwarder's oldest call may be behind later ones on
+    /// the way to a backend, and their replies, which must wait for it, may not fit in its memory.
+    pub async fn watch_for_jam(self: Arc<Self>, is_clogged: impl Fn() -> bool) {
+        while !self.may_fail() {
+            sleep(LONGEST_SILENCE / 4).await;
+            let is_silent = self.began.elapsed() - self.ledger.lock().stirred > LONGEST_SILENCE / 4 * 3;
+            if is_silent && is_clogged() {
+                self.ledger.lock().has_jammed = true;
+            }
+        }
     }
 
     /// Enters a call, which is awaited until [`end_call`](Self::end_call), and returns its key.
@@ -110,9 +144,7 @@ impl World {
         let (mut ledger, now) = (self.ledger.lock(), self.began.elapsed());
         let silence = now - std::mem::replace(&mut ledger.stirred, now);
         ledger.digest = ledger.digest.wrapping_mul(31).wrapping_add(now.as_millis() as u64);
-        let may_run_short = self.largest > if self.has_forwarder { 2 * KIB } else { 40 * KIB };
-        let longest = if may_run_short { LONGEST_FREEZE } else { LONGEST_SILENCE };
-        let is_stuck = !self.is_faulty && ledger.awaited > 0 && silence > longest;
+        let is_stuck = !self.is_faulty && !ledger.has_jammed && ledger.awaited > 0 && silence > LONGEST_SILENCE;
         drop(ledger);
         self.check(!is_stuck, || format!("calls were waiting, and nothing moved for {silence:?}"));
     }
@@ -130,7 +162,7 @@ impl World {
         let ledger = self.ledger.lock();
         let is_false = |call: &&Record| match call.promise {
             _ if call.runs > 1 && !call.script.is_idempotent => true,
-            Some(Promise::Ran) => call.runs == 0,
+            Some(Promise::Ran) => call.runs == 0 && !(ledger.has_jammed && call.script.kind == Kind::Oneway),
             Some(Promise::NotRun(_)) => call.runs > 0,
             None => false,
         };

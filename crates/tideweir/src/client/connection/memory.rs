@@ -34,17 +34,15 @@ impl Memory {
     /// Brings the account up to date, and says whether the connection may read on. If not, `waker` is woken when it may.
     #[inline]
     pub(super) fn allows_reading(&mut self, input: &ReadBuf, waker: &Waker) -> bool {
-        let held = self.unclaimed + if input.is_empty() { 0 } else { input.memory() };
+        // A buffer counts as large as the next read makes it, or shrinking it would lift the pause that caused that.
+        let held = self.unclaimed + if input.is_empty() { 0 } else { input.memory().max(ReadBuf::READ_SIZE) };
         let counted = if held > UNCOUNTED { held } else { 0 };
         // The overdraft is for finishing a reply, not for piling them up.
         let may_overdraw = self.unclaimed <= UNCOUNTED;
         self.account.settle(counted, false);
         let allowed = counted == 0
             || (may_overdraw && (!input.must_grow() || self.account.allows(input.len(), Pressure::Free, waker)))
-            || (!may_overdraw && {
-                self.account.wait(waker);
-                self.account.pressure() == Pressure::Free
-            });
+            || (!may_overdraw && self.account.has_relief(waker));
         if allowed {
             self.account.stop_waiting();
         }

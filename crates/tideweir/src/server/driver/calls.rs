@@ -3,7 +3,6 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::handler::Handler;
@@ -11,6 +10,7 @@ use super::host::{Host, ResponseOf, TagOf};
 use crate::buffer::ReadBuf;
 use crate::codec::Failure;
 use crate::flow::Place;
+use crate::sync::Mutex;
 
 /// The calls in flight on one connection, each in a numbered slot.
 pub(super) struct Calls<S: Host> {

@@ -1,7 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::task::{self, Poll, Wake, Waker};
 
@@ -10,9 +9,10 @@ use tokio::time::Instant;
 use super::calls::{Inbox, Outcome};
 use super::host::{Host, RequestOf, ResponseOf};
 use crate::Context;
-use crate::codec::Failure;
-use crate::flow::{Budget, Pressure};
+use crate::codec::{Failure, ServerCodec};
+use crate::flow::{Account, Budget, Pressure, SMALL};
 use crate::server::context::Inherited;
+use crate::sync::AtomicBool;
 use crate::workers::Job;
 
 /// Room for one call's future, with its waker. It is allocated once and used for call after call.
@@ -25,13 +25,15 @@ pub(super) struct Handler<S: Host> {
     deadline: Option<Instant>,
     /// For a worker: the memory pressure up to which it may poll.
     clearance: Option<(Arc<Budget>, Pressure)>,
+    /// Counts a large response from when a worker has made it until the connection has.
+    reply: Option<Box<Account>>,
 }
 
 impl<S: Host> Handler<S> {
     pub(super) fn new(slot: u32, inbox: Arc<Inbox<S>>) -> Box<Self> {
         let alarm = Arc::new(Alarm { slot, rung: AtomicBool::new(false), inbox });
         let future = Box::pin(None);
-        Box::new(Self { future, waker: alarm.clone().into(), alarm, deadline: None, clearance: None })
+        Box::new(Self { future, waker: alarm.clone().into(), alarm, deadline: None, clearance: None, reply: None })
     }
 
     #[inline(always)]
@@ -70,6 +72,11 @@ impl<S: Host> Handler<S> {
         self
     }
 
+    #[inline]
+    pub(super) fn release_reply(&mut self) {
+        self.reply = None;
+    }
+
     fn go_home(self: Box<Self>, outcome: Outcome<S>) {
         let alarm = self.alarm.clone();
         alarm.inbox.hand_back(alarm.slot, self, outcome);
@@ -78,9 +85,16 @@ impl<S: Host> Handler<S> {
 
 impl<S: Host> Job for Handler<S> {
     fn run(mut self: Box<Self>) {
-        let cleared = self.clearance.take().is_none_or(|(budget, up_to)| budget.pressure() <= up_to);
-        let outcome = if cleared { Outcome::Polled(self.resume()) } else { Outcome::Deferred };
-        self.go_home(outcome);
+        let Some((budget, _)) = self.clearance.take().filter(|(budget, up_to)| budget.pressure() <= *up_to) else {
+            return self.go_home(Outcome::Deferred);
+        };
+        let poll = self.resume();
+        if let Poll::Ready(Ok(response)) = &poll
+            && let memory @ SMALL.. = S::Codec::memory_of(response)
+        {
+            self.reply.insert(Box::new(Account::new(budget))).settle(memory, false);
+        }
+        self.go_home(Outcome::Polled(poll));
     }
 
     fn refuse(mut self: Box<Self>) {

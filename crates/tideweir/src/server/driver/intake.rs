@@ -5,13 +5,13 @@ use std::task::Poll;
 
 use tokio::io::AsyncReadExt;
 
-use super::calls::Plan;
+use super::calls::{Calls, Plan};
 use super::chore::Errand;
 use super::host::{Host, RequestOf, TagOf};
 use super::turn::{Turn, poll_io};
 use crate::buffer::ReadBuf;
 use crate::codec::{Call, Failure, Headers, ProtocolError, ServerCodec};
-use crate::flow::{Place, Ticket};
+use crate::flow::{Place, Pressure, Ticket};
 use crate::server::Shared;
 use crate::server::settings::FOREVER;
 use crate::stats::{Close, Pause};
@@ -57,7 +57,14 @@ impl<S: Host> Turn<'_, '_, S> {
         {
             return pause;
         }
-        loop {
+        // Decoding can take far more memory than the bytes do, so those that were read earlier ask for it afresh.
+        if self.work.is_interrupted && self.may_reply() {
+            if !self.work.input.is_empty() && !self.account.allows(0, Pressure::Tight, self.cx.waker()) {
+                return Some(Pause::Memory);
+            }
+            self.work.is_interrupted = false;
+        }
+        let pause = loop {
             if self.connection.is_closing() {
                 self.obey_close();
             }
@@ -68,14 +75,16 @@ impl<S: Host> Turn<'_, '_, S> {
                 return None;
             }
             if !self.may_reply() {
-                return Some(Pause::Unsent);
+                break Some(Pause::Unsent);
             }
             match if self.work.input.is_empty() { self.read() } else { self.take_call() } {
                 Break(pause) => return pause,
-                Continue(()) if self.step() => return None,
+                Continue(()) if self.step() => break None,
                 Continue(()) => {}
             }
-        }
+        };
+        self.work.is_interrupted = true;
+        pause
     }
 
     /// Lets reading go on to the end of what has already reached this machine, and no further.
@@ -97,7 +106,12 @@ impl<S: Host> Turn<'_, '_, S> {
     fn read(&mut self) -> Next {
         if self.work.input.must_grow() {
             self.account.update(self.memory());
-            if !self.account.allows_reading(self.work.input.len(), self.cx.waker()) {
+            let (len, waker) = (self.work.input.len(), self.cx.waker());
+            let is_allowed = match self.work.calls.len() {
+                0 => self.account.allows_reading(len, waker),
+                _ => self.account.allows_reading_ahead(len, waker),
+            };
+            if !is_allowed {
                 return Break(Some(Pause::Memory));
             }
         }
@@ -306,6 +320,7 @@ impl<S: Host> Turn<'_, '_, S> {
             plan.place = self.work.replies.reserve();
         }
         self.work.calls.occupy(tag, plan);
+        self.account.extend_pass(Calls::<S>::memory_of(&plan));
         self.account.update(self.memory());
     }
 }

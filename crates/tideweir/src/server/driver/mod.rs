@@ -11,6 +11,8 @@ mod handler;
 mod handshake;
 mod host;
 mod intake;
+#[cfg(test)]
+mod models;
 mod progress;
 mod timeouts;
 mod turn;

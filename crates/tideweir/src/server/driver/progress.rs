@@ -11,7 +11,9 @@ use crate::flow::{Place, Pressure, SMALL};
 use crate::stats::Close;
 
 /// A frozen call may hold a lock that the oldest one needs, so it is not left frozen for long.
-const THAW_AFTER: Duration = Duration::from_secs(1);
+pub(super) const THAW_AFTER: Duration = Duration::from_millis(50);
+/// If the pass stays taken, it may have the overdraft, which large messages then have to do without.
+const OVERDRAW_AFTER: Duration = Duration::from_secs(1);
 
 impl<S: Host> Turn<'_, '_, S> {
     /// Takes results from the pools and polls the calls that were woken. Says whether any went on.
@@ -36,6 +38,7 @@ impl<S: Host> Turn<'_, '_, S> {
         while let Some((slot, outcome)) = self.work.calls.next_returned() {
             if let Outcome::Polled(poll) = outcome {
                 self.polled(slot, poll);
+                self.work.calls.handler(slot).release_reply();
                 any = true;
             }
         }
@@ -46,9 +49,10 @@ impl<S: Host> Turn<'_, '_, S> {
         let mut any = false;
         for _ in 0..self.work.calls.woken_len() {
             let Some((slot, plan)) = self.work.calls.next_woken() else { continue };
+            let is_due = self.work.replies.is_due(plan.place);
             if !plan.started && self.is_unwanted(&plan) {
                 self.polled(slot, Poll::Ready(Err(Failure::Overloaded)));
-            } else if !self.may_produce(self.work.replies.is_due(plan.place)) && !self.may_thaw() {
+            } else if !self.may_produce(is_due) && !self.may_thaw(is_due) {
                 self.work.calls.postpone(slot);
                 self.frozen = true;
                 continue;
@@ -81,14 +85,22 @@ impl<S: Host> Turn<'_, '_, S> {
         if is_due && self.work.replies.ready.len() < SMALL {
             return self.account.allows(0, Pressure::Tight, self.cx.waker());
         }
-        self.account.wait(self.cx.waker());
-        self.account.pressure() == Pressure::Free
+        self.account.has_relief(self.cx.waker())
     }
 
-    /// Frozen calls go on after a while, for as long as they produce little.
-    fn may_thaw(&mut self) -> bool {
-        let is_overdue = self.work.frozen_since.is_some_and(|since| self.now - since >= THAW_AFTER);
-        is_overdue && !self.work.has_output() && self.account.may_thaw()
+    /// Frozen calls go on, one connection at a time, for as long as they produce little.
+    ///
+    /// A reply that can leave at once soon frees the pass again. Any other may keep it, so it is a last resort.
+    #[cold]
+    fn may_thaw(&mut self, is_due: bool) -> bool {
+        if self.work.has_output() {
+            return false;
+        }
+        let frozen_for = self.work.frozen_since.map_or(Duration::ZERO, |since| self.now - since);
+        // What is still frozen after the stall timeout may never go on, unless it spends the reserve.
+        (frozen_for >= self.server.settings.stall_timeout && !self.account.is_past_limit())
+            || (frozen_for >= OVERDRAW_AFTER && self.account.may_thaw_on_overdraft())
+            || ((is_due || frozen_for >= THAW_AFTER) && self.account.may_thaw_on_pass(self.memory_made()))
     }
 
     fn polled(&mut self, slot: u32, poll: Poll<Result<ResponseOf<S>, Failure>>) {

@@ -7,8 +7,9 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep};
 
 use super::host::Host;
+use super::progress::THAW_AFTER;
 use super::turn::{Turn, poll_io};
-use crate::flow::{Pressure, SMALL};
+use crate::flow::SMALL;
 use crate::stats::Close;
 
 /// How often a connection that cannot count on being woken looks around.
@@ -165,7 +166,8 @@ impl<S: Host> Turn<'_, '_, S> {
         self.work.frozen_since = self.frozen.then(|| self.work.frozen_since.unwrap_or(self.now));
         if let Some(since) = self.work.frozen_since {
             alarm.tick();
-            if self.now - since >= timeout && self.account.pressure() == Pressure::Spent && !self.work.lost {
+            alarm.has_come(since + THAW_AFTER);
+            if self.now - since >= timeout && self.account.is_past_limit() && !self.work.lost {
                 self.close_for(Close::Memory, format_args!("its calls have waited {timeout:?} for memory"));
                 self.lose_peer();
             }

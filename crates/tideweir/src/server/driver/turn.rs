@@ -216,6 +216,9 @@ impl<S: Host> Turn<'_, '_, S> {
         }
         self.permits.settle(work.calls.len());
         self.account.settle(self.memory(), self.work.calls.any_away());
+        if self.account.has_pass() {
+            self.account.return_pass(self.memory_made(), self.work.calls.any_away());
+        }
     }
 
     /// All the memory that the connection holds.
@@ -223,9 +226,15 @@ impl<S: Host> Turn<'_, '_, S> {
     pub(super) fn memory(&self) -> usize {
         let work = &*self.work;
         let waiting = work.waiting.as_ref().map_or(0, |call| Calls::<S>::memory_of(&call.plan));
-        let by_handlers = self.connection.held().load(Relaxed) + self.connection.outbox().map_or(0, |it| it.memory());
         let errand = work.errand.as_ref().map_or(0, Errand::memory);
-        work.input.memory() + errand + waiting + work.calls.memory() + work.replies.memory() + by_handlers
+        work.input.memory() + errand + waiting + self.memory_made()
+    }
+
+    /// The part of it that running calls hold or have produced.
+    #[inline]
+    pub(super) fn memory_made(&self) -> usize {
+        let by_handlers = self.connection.held().load(Relaxed) + self.connection.outbox().map_or(0, |it| it.memory());
+        self.work.calls.memory() + self.work.replies.memory() + by_handlers
     }
 
     fn is_done(&mut self) -> bool {

@@ -36,6 +36,8 @@ pub(super) struct Work<S: Host> {
     pub(super) input_ended: bool,
     /// What the codec needs done before it can decode the message at the front of `input`.
     pub(super) errand: Option<Errand>,
+    /// Taking calls in stopped when `input` may still have held whole ones.
+    pub(super) is_interrupted: bool,
     /// The next call, if it could not be admitted.
     pub(super) waiting: Option<Arrived<S>>,
     pub(super) pause: Option<Pause>,
@@ -118,6 +120,7 @@ impl<S: Host> Work<S> {
             stop_at: None,
             input_ended: false,
             errand: None,
+            is_interrupted: false,
             waiting: None,
             pause: None,
             pool_ticket: None,

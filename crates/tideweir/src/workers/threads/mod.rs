@@ -1,10 +1,14 @@
+#[cfg(test)]
+mod models;
+#[cfg(feature = "simulation")]
+mod tasks;
+
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
@@ -13,6 +17,7 @@ use super::fair::FairQueue;
 use crate::flow::{Ticket, Waiters};
 use crate::placement;
 use crate::stats::{Histogram, PoolStats};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// For this long after it last shed a call, a pool refuses at once the calls that it expects to shed.
 const OVERLOAD_MEMORY: Duration = Duration::from_secs(1);
@@ -21,6 +26,14 @@ const OVERLOAD_MEMORY: Duration = Duration::from_secs(1);
 pub(crate) trait Job: Send {
     fn run(self: Box<Self>);
     fn refuse(self: Box<Self>);
+}
+
+impl<F: FnOnce() + Send> Job for F {
+    fn run(self: Box<Self>) {
+        self();
+    }
+
+    fn refuse(self: Box<Self>) {}
 }
 
 /// On what terms a job waits.
@@ -48,9 +61,12 @@ pub(crate) struct Workers {
     capacity: usize,
     state: Mutex<State>,
     work_arrived: Condvar,
+    #[cfg(feature = "simulation")]
+    work_announced: tokio::sync::Notify,
     room: Waiters,
 }
 
+#[derive(Default)]
 struct State {
     queue: FairQueue<(Box<dyn Job>, Terms)>,
     /// Jobs that are past admission, and bounded by it: they go first.
@@ -82,25 +98,13 @@ impl Workers {
     pub(crate) fn start(pool: &Pool, cores: &[usize]) -> io::Result<Arc<Self>> {
         let threads =
             pool.threads.unwrap_or_else(|| if cores.is_empty() { placement::parallelism() } else { cores.len() });
-        let state = State {
-            queue: FairQueue::new(),
-            resumed: VecDeque::new(),
-            idle: 0,
-            waking: false,
-            closed: false,
-            typical_job: Duration::ZERO,
-            last_shed: None,
-            wait: Histogram::default(),
-        };
-        let workers = Arc::new(Self {
-            name: pool.name.clone(),
-            threads,
-            capacity: pool.queue,
-            state: Mutex::new(state),
-            work_arrived: Condvar::new(),
-            room: Waiters::default(),
-        });
+        let workers = Self::new(pool, threads);
         for index in 0..threads {
+            #[cfg(feature = "simulation")]
+            if let Some(lag) = pool.lag {
+                tokio::spawn(workers.clone().work_as_task(lag));
+                continue;
+            }
             let (worker, runtime) = (workers.clone(), Handle::current());
             placement::spawn(format!("{}-{index}", pool.name.escape_debug()), cores, move || {
                 let _entered = runtime.enter();
@@ -109,6 +113,19 @@ impl Workers {
             .inspect_err(|_| workers.close())?;
         }
         Ok(workers)
+    }
+
+    fn new(pool: &Pool, threads: usize) -> Arc<Self> {
+        Arc::new(Self {
+            name: pool.name.clone(),
+            threads,
+            capacity: pool.queue,
+            state: Mutex::default(),
+            work_arrived: Condvar::default(),
+            #[cfg(feature = "simulation")]
+            work_announced: tokio::sync::Notify::new(),
+            room: Waiters::default(),
+        })
     }
 
     pub(crate) fn threads(&self) -> usize {
@@ -155,7 +172,7 @@ impl Workers {
     pub(crate) fn notify(&self) {
         let wake = self.state.lock().claim_wake();
         if wake {
-            self.work_arrived.notify_one();
+            self.wake_one();
         }
     }
 
@@ -186,10 +203,12 @@ impl Workers {
     pub(crate) fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
-        let queued = (std::mem::replace(&mut state.queue, FairQueue::new()), std::mem::take(&mut state.resumed));
+        let queued = (std::mem::take(&mut state.queue), std::mem::take(&mut state.resumed));
         drop(state);
         drop(queued);
         self.work_arrived.notify_all();
+        #[cfg(feature = "simulation")]
+        self.work_announced.notify_waiters();
     }
 
     pub(crate) fn stats(&self) -> PoolStats {
@@ -204,6 +223,12 @@ impl Workers {
         }
     }
 
+    fn wake_one(&self) {
+        self.work_arrived.notify_one();
+        #[cfg(feature = "simulation")]
+        self.work_announced.notify_one();
+    }
+
     fn work(&self) {
         let mut state = self.state.lock();
         let mut now = Instant::now();
@@ -211,7 +236,7 @@ impl Workers {
             let Some((job, overdue)) = self.next_job(&mut state, now) else {
                 state.idle += 1;
                 self.work_arrived.wait(&mut state);
-                (state.idle, state.waking) = (state.idle - 1, false);
+                state.rouse();
                 now = Instant::now();
                 continue;
             };
@@ -219,7 +244,7 @@ impl Workers {
             let started = now;
             now = MutexGuard::unlocked(&mut state, || {
                 if wake_another {
-                    self.work_arrived.notify_one();
+                    self.wake_one();
                 }
                 if overdue {
                     job.refuse()
@@ -229,7 +254,7 @@ impl Workers {
                 Instant::now()
             });
             if !overdue {
-                state.typical_job = (state.typical_job * 7 + (now - started)) / 8;
+                state.time_job(now - started);
             }
         }
     }
@@ -255,5 +280,13 @@ impl State {
         let wake = !self.waking && self.idle > 0 && self.queue.len() + self.resumed.len() > 0;
         self.waking |= wake;
         wake
+    }
+
+    fn rouse(&mut self) {
+        (self.idle, self.waking) = (self.idle - 1, false);
+    }
+
+    fn time_job(&mut self, took: Duration) {
+        self.typical_job = (self.typical_job * 7 + took) / 8;
     }
 }
