@@ -1,0 +1,73 @@
+//! A soak: the real `tideweir demo` and `tideweir proxy`, called by the library's client on
+//! loopback, while clients come and go or stop reading and backends are killed.
+//!
+//! `cargo bench -p tideweir-cli --bench soak -- 20m` fails if a reply is wrong, if a call fails without cause, or if
+//! a process's memory or descriptors grow. It reads `/proc`, so it needs Linux.
+
+mod calls;
+mod fleet;
+mod rude;
+mod usage;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use mimalloc::MiMalloc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use self::calls::{Caller, STYLES, Tally};
+use self::fleet::Fleet;
+use self::usage::Watch;
+
+tideweir_thrift::include_thrift!("demo");
+
+/// The command's allocator, so that the client's memory is measured as the servers' is.
+#[global_allocator]
+static ALLOCATOR: MiMalloc = MiMalloc;
+
+const USUAL_LENGTH: Duration = Duration::from_secs(20 * 60);
+/// Memory levels off only once clients that never read have been closed, which takes 30 s.
+const LEAST_LENGTH: Duration = Duration::from_secs(2 * 60);
+const DEAF_CLIENTS: usize = 4;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let length = match std::env::args().skip(1).find(|argument| argument != "--bench") {
+        Some(text) => humantime::parse_duration(&text).with_context(|| format!("{text:?} is not a time, as 20m is"))?,
+        None => USUAL_LENGTH,
+    };
+    ensure!(length >= LEAST_LENGTH, "a soak of under {LEAST_LENGTH:?} cannot tell growth from warming up");
+
+    let (fleet, tally) = (Arc::new(Fleet::start()?), Arc::new(Tally::default()));
+    let mut watch = Watch::new(fleet.lasting_processes())?;
+    let (end, mut tasks) = (Instant::now() + length, JoinSet::new());
+    for front in fleet.fronts() {
+        let caller = Caller { front: front.clone(), fleet: fleet.clone(), tally: tally.clone() };
+        for style in STYLES {
+            tasks.spawn(caller.clone().stay(style, end));
+        }
+        tasks.spawn(caller.come_and_go(end));
+        tasks.spawn(rude::break_off(front.address, end));
+        for _ in 0..DEAF_CLIENTS {
+            tasks.spawn(rude::never_read(front.address, end));
+        }
+    }
+    tasks.spawn(fleet.clone().kill_backends(end));
+
+    while !tasks.is_empty() {
+        tokio::select! {
+            Some(ended) = tasks.join_next() => ended??,
+            () = watch.sample_soon() => fleet.check_running()?,
+        }
+    }
+    tally.check_notes(&fleet.fronts()[0]).await?;
+    println!("{tally}; {} backends were killed\n", fleet.kills());
+    watch.judge().await
+}
+
+/// Waits for a random time of up to that many milliseconds.
+async fn dawdle(millis: u64) {
+    sleep(Duration::from_millis(fastrand::u64(..=millis))).await;
+}
