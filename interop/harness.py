@@ -74,9 +74,14 @@ def cargo_build(name: str, *options: str) -> Path:
     raise AssertionError(f"cargo build {' '.join(options)} made no program called {name}")
 
 
+def program(name: str) -> Path:
+    """A program or example of the workspace. It is built with the features of `cargo test`, to share its work."""
+    return cargo_build(name, "--workspace", "--bins", "--examples", "--features=tideweir-interop/tls")
+
+
 def tideweir() -> Path:
     """The `tideweir` command."""
-    return cargo_build("tideweir", "--package=tideweir-cli")
+    return program("tideweir")
 
 
 @functools.cache

@@ -32,7 +32,7 @@ class Peer:
 
 @functools.cache
 def tideweir() -> Peer:
-    return Peer([harness.cargo_build("peer", "--package=tideweir-interop", "--bin=peer", "--features=tls")])
+    return Peer([harness.program("peer")])
 
 
 @functools.cache

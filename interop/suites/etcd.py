@@ -36,7 +36,7 @@ def etcd(server: Path, port: int, data: Path) -> contextlib.AbstractContextManag
 
 def example(*arguments: str) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
     """Watches the URL, or with an address after it, registers that."""
-    return running(harness.cargo_build("etcd", "--package=tideweir", "--example=etcd", "--features=etcd"), *arguments)
+    return running(harness.program("etcd"), *arguments)
 
 
 @contextlib.contextmanager

@@ -28,14 +28,10 @@ SCRIPT = [
 ]
 
 
-def example(name: str) -> Path:
-    return harness.cargo_build(name, "--package=kv", "--examples")
-
-
 @pytest.fixture
 def kv() -> Iterator[int]:
     harness.apt("redis-tools")
-    program, port = example("kv"), harness.free_port()
+    program, port = harness.program("kv"), harness.free_port()
     with harness.serve(port, program, f"127.0.0.1:{port}"):
         yield port
 
@@ -97,8 +93,8 @@ def test_redis_benchmark(kv: int, depth: int) -> None:
 
 def test_our_client_pipelines_to_redis(redis: int) -> None:
     commands = "SET a ebb , GET a , GET b , INCR a , RPUSH l x y , LRANGE l 0 -1 , BLPOP none 0.01"
-    words = commands.split()
-    replies = harness.run(example("kv-client"), f"127.0.0.1:{redis}", *words, *[",", "INCR", "n"] * 3000).splitlines()
+    client, words = harness.program("kv-client"), commands.split()
+    replies = harness.run(client, f"127.0.0.1:{redis}", *words, *[",", "INCR", "n"] * 3000).splitlines()
     assert replies[:7] == [
         "OK",
         '"ebb"',
@@ -112,7 +108,7 @@ def test_our_client_pipelines_to_redis(redis: int) -> None:
 
 
 def test_our_client_subscribes_to_redis(redis: int) -> None:
-    with lines_of(example("kv-client"), f"127.0.0.1:{redis}", "SUBSCRIBE", "a", "b") as lines:
+    with lines_of(harness.program("kv-client"), f"127.0.0.1:{redis}", "SUBSCRIBE", "a", "b") as lines:
         assert next(lines) == '["subscribe", "b", 2]'
         cli(redis, stdin=b"".join(b"PUBLISH a %d\n" % n for n in range(500)))
         assert [next(lines) for _ in range(500)] == [f'["message", "a", "{n}"]' for n in range(500)]
