@@ -64,6 +64,18 @@ impl fmt::Display for NoException {
 }
 
 /// Why a call through a generated client has no result. `E` is what its method declares that it throws.
+///
+/// ```
+/// # use tideweir_thrift::CallError;
+/// # fn report<NoFunds: std::fmt::Display>(outcome: Result<(), CallError<NoFunds>>) {
+/// match outcome {
+///     Ok(()) => println!("paid"),
+///     Err(CallError::Declared(no_funds)) => println!("declined: {no_funds}"),
+///     Err(error) if error.may_have_run() => println!("check the account before paying again: {error}"),
+///     Err(error) => println!("not paid, so try again: {error}"),
+/// }
+/// # }
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CallError<E = NoException> {

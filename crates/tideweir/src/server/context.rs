@@ -40,6 +40,16 @@ impl Drop for Inherited {
 }
 
 /// What a handler knows of its call.
+///
+/// ```
+/// use std::sync::atomic::{AtomicU64, Ordering};
+///
+/// fn greet(cx: &tideweir::Context) -> String {
+///     let earlier = cx.connection().state::<AtomicU64>().fetch_add(1, Ordering::Relaxed);
+///     format!("hello, {}; this connection has made {earlier} calls before", cx.peer())
+/// }
+/// # assert!(greet(&tideweir::Context::detached()).ends_with("0 calls before"));
+/// ```
 pub struct Context {
     connection: Connection,
     deadline: Option<Instant>,

@@ -11,6 +11,15 @@ use crate::net::{Address, Listen, Peer, Stream};
 use crate::stats::Stats;
 
 /// A server that has started. Dropping it stops the server at once; [`shutdown`](Self::shutdown) does so gently.
+///
+/// ```
+/// # async fn run(service: impl tideweir::Service, stop: impl Future) -> std::io::Result<()> {
+/// let server = tideweir::Server::new(service).bind("127.0.0.1:0")?;
+/// println!("listening on {}", server.address());
+/// stop.await;
+/// server.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping a running server stops it"]
 pub struct Running {
     acceptor: Arc<Acceptor>,

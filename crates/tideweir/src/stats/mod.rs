@@ -9,6 +9,14 @@ pub(crate) use recorder::{Recorder, Tally};
 use crate::Watermarks;
 
 /// A snapshot of a server, from [`Handle::stats`](crate::Handle::stats). Counts run from the server's start.
+///
+/// ```
+/// # fn report(server: &tideweir::Running) {
+/// for method in server.handle().stats().methods {
+///     println!("{}: {} calls, {} refused", method.name, method.calls, method.refused);
+/// }
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Stats {
