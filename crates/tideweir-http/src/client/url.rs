@@ -11,6 +11,13 @@ use super::builder::basic_auth;
 /// Where requests go: `http://host:8080/path?query`, or the same with `https`.
 ///
 /// A user and password before the host are sent as Basic authentication, and never shown.
+///
+/// ```
+/// let url: tideweir_http::Url = "https://ada:secret@tides.internal/rpc".parse()?;
+/// assert_eq!(url.address().to_string(), "tides.internal:443");
+/// assert_eq!(url.to_string(), "https://tides.internal/rpc");
+/// # Ok::<(), tideweir_http::UrlError>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Url {
     address: Address,

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::mem;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use tideweir::buffer::ReadBuf;
 
 use super::Violation;
 
@@ -20,7 +21,12 @@ pub(crate) struct HeadSearch {
 impl HeadSearch {
     /// The bytes to parse, if they may hold news: a line has ended, or the limit is reached.
     #[inline]
-    pub(crate) fn candidate<'a>(&mut self, input: &'a [u8]) -> Option<&'a [u8]> {
+    pub(crate) fn candidate<'a>(&mut self, input: &'a mut ReadBuf) -> Option<&'a [u8]> {
+        // Some peers follow a body with an empty line.
+        while let [b'\n', ..] | [b'\r', b'\n', ..] = **input {
+            input.skip(1);
+            self.seen = 0;
+        }
         let (head, seen) = (&input[..input.len().min(MAX_HEAD)], self.seen as usize);
         self.seen = head.len() as u32;
         let has_news = seen < OPENING || head.len() == MAX_HEAD || memchr::memchr(b'\n', &head[seen..]).is_some();

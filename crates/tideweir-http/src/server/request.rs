@@ -42,11 +42,6 @@ impl Requests {
         {
             return Ok(None);
         }
-        // Some clients follow a body with an empty line.
-        while let [b'\n', ..] | [b'\r', b'\n', ..] = **input {
-            input.skip(1);
-            self.search = HeadSearch::default();
-        }
         let Some(bytes) = self.search.candidate(input) else { return Ok(None) };
         let Some(Head { mut request, tag, len, mut extent, expects_continue }) = parse(bytes)? else { return Ok(None) };
         self.search = HeadSearch::default();

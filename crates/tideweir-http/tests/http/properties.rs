@@ -68,6 +68,15 @@ fn a_chunked_body_is_the_same_however_it_is_chunked_read_and_taken() {
     }
 }
 
+/// Were they kept, each would have all those before it parsed again.
+#[test]
+fn empty_lines_before_a_response_are_dropped_as_they_come() {
+    let mut client = client();
+    client.encode(&Request::default(), Envelope::new(0), &mut WriteBuf::new()).unwrap();
+    let response = "\r\n".repeat(40_000) + "HTTP/1.1 204 No Content\r\n\r\n\r\n";
+    assert_eq!(read(response.as_bytes(), &mut Rng::with_seed(1), |input| client.decode(input).unwrap()).len(), 1);
+}
+
 fn client() -> ClientCodec {
     Client::builder().parts().unwrap().1(&"127.0.0.1:1".parse().unwrap())
 }
