@@ -4,6 +4,15 @@ use crate::protocol::{Decode, DecodeError, Encode, Reader, Type, Writer};
 use crate::types::ByteStr;
 
 /// Thrift's `TApplicationException`: how a server reports a failure that the IDL does not declare.
+///
+/// `Display` escapes whatever in the message could drive a terminal:
+///
+/// ```
+/// use tideweir_thrift::{ApplicationException, ExceptionKind};
+///
+/// let exception = ApplicationException::new(ExceptionKind::INTERNAL_ERROR, "déjà vu\n\u{202e}");
+/// assert_eq!(exception.to_string(), r"internal error: déjà vu\n\u{202e}");
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ApplicationException {
     /// What kind of failure it is.
@@ -26,7 +35,8 @@ impl fmt::Display for ApplicationException {
             f.write_str(": ")?;
         }
         // The text comes from a peer, and may end up in a log or a terminal.
-        self.message.chars().try_for_each(|c| match c.is_control() {
+        let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        self.message.chars().try_for_each(|c| match c.is_control() || reorders(c) {
             true => write!(f, "{}", c.escape_default()),
             false => write!(f, "{c}"),
         })

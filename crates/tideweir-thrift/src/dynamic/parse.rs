@@ -6,17 +6,12 @@ use std::collections::HashSet;
 use std::fmt;
 
 use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde_core::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use tideweir_idl::parse_uuid;
 
 use super::error::quoted;
 use super::{Codec, Depth, Error, Record, Shape, Value};
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
+use crate::protocol::BASE64;
 
 /// From here on a double cannot tell neighbouring integers apart.
 const INEXACT_FROM: f64 = (1u64 << 53) as f64;

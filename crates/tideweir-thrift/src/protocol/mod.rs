@@ -26,6 +26,8 @@ pub use compact::{CompactReader, CompactWriter};
 pub use error::{DecodeError, DecodeErrorKind};
 pub(crate) use input::Cost;
 pub use input::{Input, Limits};
+#[cfg(feature = "dynamic")]
+pub(crate) use json::BASE64;
 pub use json::{JsonReader, JsonWriter};
 pub use output::Output;
 pub use reader::{Field, Reader, required};
@@ -205,6 +207,41 @@ pub trait Encode {
 }
 
 /// A value that can be read from any protocol.
+///
+/// Generated types have it. By hand, a struct looks like this:
+///
+/// ```
+/// use tideweir_thrift::protocol::{Reader, Type, Writer, required};
+/// use tideweir_thrift::{Decode, DecodeError, Encode, Protocol};
+///
+/// #[derive(Debug, PartialEq)]
+/// struct Tide {
+///     height: f64,
+/// }
+///
+/// impl Encode for Tide {
+///     const TYPE: Type = Type::Struct;
+///
+///     fn encode<W: Writer>(&self, writer: &mut W) {
+///         writer.write_struct().field(1, &self.height).finish();
+///     }
+/// }
+///
+/// impl Decode for Tide {
+///     fn decode<R: Reader>(reader: &mut R) -> Result<Self, DecodeError> {
+///         let mut height = None;
+///         reader.read_struct("Tide", |reader, field| match field.id {
+///             1 => reader.read_field(field, &mut height),
+///             _ => reader.skip(field.ty),
+///         })?;
+///         Ok(Self { height: required(height, "Tide.height")? })
+///     }
+/// }
+///
+/// let bytes = Protocol::Json.serialize(&Tide { height: 2.5 });
+/// assert_eq!(bytes, r#"{"1":{"dbl":2.5}}"#);
+/// assert_eq!(Protocol::Json.deserialize(&bytes), Ok(Tide { height: 2.5 }));
+/// ```
 pub trait Decode: Encode + Sized {
     /// Reads a value.
     fn decode<R: Reader>(reader: &mut R) -> Result<Self, DecodeError>;

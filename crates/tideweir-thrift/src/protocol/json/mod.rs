@@ -15,7 +15,7 @@ pub use reader::JsonReader;
 pub use writer::JsonWriter;
 
 /// Java writes no padding; Go and Python do.
-const BASE64: GeneralPurpose = GeneralPurpose::new(
+pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
