@@ -26,6 +26,7 @@ pub const STYLES: [Style; 6] = [
     (Transport::Http, Protocol::Binary),
 ];
 const LARGEST: usize = 2 << 20;
+const WARM_UP_ROUNDS: usize = 18;
 
 #[derive(Clone)]
 pub struct Caller {
@@ -35,6 +36,18 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Fills the pools of spare buffers and sets every worker going, which the usual mix would take minutes to do.
+    pub async fn warm_up(self) -> anyhow::Result<()> {
+        for round in 0..WARM_UP_ROUNDS {
+            let client = connect(&self.front, STYLES[0])?;
+            let large = (0..16).map(|_| Kind::Echo(fastrand::usize(..LARGEST)));
+            try_join_all(large.map(|kind| self.call(&client, kind))).await?;
+            let client = connect(&self.front, STYLES[round % STYLES.len()])?;
+            try_join_all((0..500).map(|_| self.call(&client, Kind::Block(100)))).await?;
+        }
+        Ok(())
+    }
+
     /// Makes bursts of calls on one client.
     pub async fn stay(self, style: Style, end: Instant) -> anyhow::Result<()> {
         let client = connect(&self.front, style)?;

@@ -40,7 +40,7 @@ impl Fleet {
         let demo = |address| Process::start(&["demo"], address);
         let (direct, steady, mortal) = (demo(&any_port)?, demo(&any_port)?, vec![demo(&any_port)?, demo(&socket)?]);
         let relay = ["proxy", "--backend", &steady.address, &mortal[0].address, &mortal[1].address];
-        let share = [&relay[..], &["--share", "--idl", IDL, "--idempotent", "echo"]].concat();
+        let share = [&relay[..], &["--share", "--idl", IDL, "--idempotent", "echo", "--max-in-flight", "48"]].concat();
         let (relay, share) = (Process::start(&relay, &any_port)?, Process::start(&share, &any_port)?);
 
         let lasting = vec![("demo", direct), ("proxy", relay), ("proxy --share", share), ("backend", steady)];
@@ -100,7 +100,7 @@ struct Process {
 
 impl Process {
     fn start(arguments: &[&str], address: &str) -> anyhow::Result<Self> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tideweir"));
+        let mut command = Command::new(std::env::var_os("TIDEWEIR").unwrap_or(env!("CARGO_BIN_EXE_tideweir").into()));
         command.args(arguments).args(["--listen", address, "--threads", "2"]);
         let log = std::fs::File::options().create(true).append(true).open(log_path())?;
         let mut process = Self { child: command.stdout(Stdio::piped()).stderr(log).spawn()?, address: String::new() };

@@ -13,12 +13,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use futures_util::future::try_join_all;
 use mimalloc::MiMalloc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use self::calls::{Caller, STYLES, Tally};
-use self::fleet::Fleet;
+use self::fleet::{Fleet, Front};
 use self::usage::Watch;
 
 tideweir_thrift::include_thrift!("demo");
@@ -42,13 +43,15 @@ async fn main() -> anyhow::Result<()> {
 
     let (fleet, tally) = (Arc::new(Fleet::start()?), Arc::new(Tally::default()));
     let mut watch = Watch::new(fleet.lasting_processes())?;
+    let caller = |front: &Front| Caller { front: front.clone(), fleet: fleet.clone(), tally: tally.clone() };
+    try_join_all(fleet.fronts().iter().map(|front| caller(front).warm_up())).await?;
+
     let (end, mut tasks) = (Instant::now() + length, JoinSet::new());
     for front in fleet.fronts() {
-        let caller = Caller { front: front.clone(), fleet: fleet.clone(), tally: tally.clone() };
         for style in STYLES {
-            tasks.spawn(caller.clone().stay(style, end));
+            tasks.spawn(caller(front).stay(style, end));
         }
-        tasks.spawn(caller.come_and_go(end));
+        tasks.spawn(caller(front).come_and_go(end));
         tasks.spawn(rude::break_off(front.address, end));
         for _ in 0..DEAF_CLIENTS {
             tasks.spawn(rude::never_read(front.address, end));

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use tokio::time::{Instant, Interval, interval, sleep};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep};
 
 /// Memory counts as flat if its median rises by no more than a tenth and this much, and descriptors likewise.
 const MEMORY_NOISE_KIB: usize = 3 << 10;
@@ -34,7 +34,9 @@ impl Watch {
     pub fn new(processes: Vec<(&'static str, u32)>) -> anyhow::Result<Self> {
         let watch = |(name, id)| Ok(Watched { name, id, at_start: Usage::of(id)?, samples: Vec::new() });
         let processes = processes.into_iter().map(watch).collect::<anyhow::Result<_>>()?;
-        Ok(Self { processes, clock: interval(Duration::from_millis(500)) })
+        let mut clock = interval(Duration::from_millis(500));
+        clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        Ok(Self { processes, clock })
     }
 
     pub async fn sample_soon(&mut self) {
