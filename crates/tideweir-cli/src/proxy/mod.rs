@@ -11,6 +11,7 @@ mod group;
 mod methods;
 mod relay;
 mod share;
+mod splice;
 mod table;
 mod translate;
 mod window;

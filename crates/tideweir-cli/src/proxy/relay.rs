@@ -3,6 +3,7 @@
 //! Each direction reads only when it has written all of its last read, so a slow side slows the other.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
@@ -14,11 +15,15 @@ use tokio::io::AsyncWrite;
 use tokio::time::sleep;
 
 use super::front::{GOODBYE, Proxy, QUIET};
+use super::splice::Spliced;
+
+/// After a read this long the next is spliced. Below it, copying costs no more.
+const BULK: usize = 32 << 10;
 
 pub async fn run(client: Intercepted, backend: Tunnel, proxy: &Proxy) {
     let Intercepted { stream, input, .. } = client;
     let client_spoke_last = !input.is_empty();
-    let (up, down) = (Pipe::new(input), Pipe::new(ReadBuf::default()));
+    let (up, down) = (Flow::new(input), Flow::new(ReadBuf::default()));
     let mut relay = Relay { client: stream, backend, up, down, client_spoke_last, moved: false };
 
     // Until the client has finished or the proxy is stopping there is no timer, and nothing is polled but the streams.
@@ -36,8 +41,8 @@ pub async fn run(client: Intercepted, backend: Tunnel, proxy: &Proxy) {
 struct Relay {
     client: Stream,
     backend: Tunnel,
-    up: Pipe,
-    down: Pipe,
+    up: Flow,
+    down: Flow,
     client_spoke_last: bool,
     moved: bool,
 }
@@ -77,8 +82,10 @@ impl Relay {
 }
 
 /// One direction.
-struct Pipe {
+struct Flow {
     buffer: ReadBuf,
+    spliced: Option<Spliced>,
+    is_bulk: bool,
     copied: u64,
     /// Nothing more will be read, and whether that is due to an error.
     ended: bool,
@@ -88,9 +95,10 @@ struct Pipe {
     passed_on_end: bool,
 }
 
-impl Pipe {
+impl Flow {
     fn new(buffer: ReadBuf) -> Self {
-        Self { buffer, copied: 0, ended: false, failed: false, discards: false, passed_on_end: false }
+        let (spliced, is_bulk) = (None, false);
+        Self { buffer, spliced, is_bulk, copied: 0, ended: false, failed: false, discards: false, passed_on_end: false }
     }
 
     /// It is ready once all that `from` sent, and its end, have gone to `to`.
@@ -102,6 +110,10 @@ impl Pipe {
                     _ => self.discards = true,
                 }
             }
+            if let (Some(spliced), Some(to)) = (&mut self.spliced, to.as_tcp()) {
+                self.discards = self.discards || ready!(spliced.poll_send_all(cx, to)).is_err();
+                self.spliced = None;
+            }
             self.buffer.skip(self.buffer.len());
             self.buffer.shrink();
             if self.ended {
@@ -112,14 +124,25 @@ impl Pipe {
                 return Poll::Ready(());
             }
             self.discards = self.discards || ready!(Pin::new(&mut *to).poll_flush(cx)).is_err();
-            let read = self.buffer.poll_read(cx, from);
-            if read.is_pending() {
-                self.buffer.shrink();
-            }
-            match ready!(read) {
-                Ok(len @ 1..) => self.copied += len as u64,
+            match ready!(self.poll_read(cx, from, to)) {
+                Ok(len @ 1..) => (self.copied, self.is_bulk) = (self.copied + len as u64, len >= BULK),
                 end => (self.ended, self.failed) = (true, end.is_err()),
             }
         }
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, from: &mut Stream, to: &Stream) -> Poll<io::Result<usize>> {
+        if self.is_bulk
+            && !self.discards
+            && let (Some(from), Some(_)) = (from.as_tcp(), to.as_tcp())
+            && let Some(spliced) = ready!(Spliced::poll_take(cx, from))?
+        {
+            return Poll::Ready(Ok(self.spliced.insert(spliced).len()));
+        }
+        let read = self.buffer.poll_read(cx, from);
+        if read.is_pending() {
+            self.buffer.shrink();
+        }
+        read
     }
 }

@@ -62,6 +62,11 @@ impl Stream {
         if let Kind::Tls(stream) = &self.0 { stream.peer_identity() } else { None }
     }
 
+    /// The socket, if this is plain TCP.
+    pub fn as_tcp(&self) -> Option<&TcpStream> {
+        if let Kind::Tcp(stream) = &self.0 { Some(stream) } else { None }
+    }
+
     /// Whether it may hold bytes of its own: written ones until a flush, and arrived ones that the kernel does not count.
     #[inline]
     pub(crate) fn has_own_buffer(&self) -> bool {

@@ -1,7 +1,10 @@
 //! The default mode, in which each client has its own connection.
 
+use std::io::{self, Read};
 use std::net::Shutdown;
+use std::thread;
 
+use rustix::net::SendFlags;
 use rustix::process::Signal;
 
 use super::Proxy;
@@ -98,6 +101,28 @@ fn a_side_that_does_not_read_stops_the_other() {
         };
         assert!(calls.iter().take_while(send).count() < 100);
     }
+}
+
+#[test]
+fn bulk_arrives_whole_and_holds_nothing_of_an_abandoned_connection() {
+    let (proxy, backend, mut abandoned) = connected(&[]);
+    abandoned.flood(&[0xff; 1 << 20]);
+    drop(backend.accept());
+    let _ = io::copy(&mut abandoned.0, &mut io::sink());
+
+    let half: Vec<_> = (0..4 << 20).map(|at| (at % 251) as u8).collect();
+    let (mut client, mut arrived) = (proxy.connect(), Vec::new());
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            client.write(&half);
+            // An urgent byte is no part of the stream, and must not be taken for its end.
+            rustix::net::send(&client.0, b"!", SendFlags::OOB).unwrap();
+            client.write(&half);
+            client.0.shutdown(Shutdown::Write).unwrap();
+        });
+        backend.accept().0.read_to_end(&mut arrived).unwrap();
+    });
+    assert!(arrived == half.repeat(2), "{} bytes arrived", arrived.len());
 }
 
 #[test]
