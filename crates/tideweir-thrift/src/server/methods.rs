@@ -61,7 +61,9 @@ impl Methods {
     /// What stands for a name that was not found, and its position. The box keeps a listed method's path light.
     #[inline(never)]
     pub(super) fn unlisted(&self, name: &[u8]) -> Box<(Method, u32)> {
-        let (mut method, mut position) = (Method::unlisted(&String::from_utf8_lossy(name)), UNLISTED);
+        // A proxy with no IDL comes here for every call, and the strict check is the faster by far.
+        let name = str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed);
+        let (mut method, mut position) = (Method::unlisted(&name), UNLISTED);
         if self.0.any_label && method.reply_name.len() < method.name.len() {
             method.oneway = self.search(method.reply_name.as_bytes(), &mut position).is_some_and(|it| it.oneway);
         }
@@ -119,5 +121,5 @@ impl Method {
 
 /// Clients reject a reply whose name still has the label of a multiplexed service.
 fn unlabelled(name: &str) -> &str {
-    name.split_once(':').map_or(name, |(_, method)| method)
+    name.bytes().position(|byte| byte == b':').map_or(name, |colon| &name[colon + 1..])
 }
