@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tideweir::{Broadcast, Bytes, Connection, Context, Service, Slow};
 
 use crate::{Command, ServerCodec, Value};
@@ -14,10 +15,12 @@ const NAMES: [&str; 8] = ["get", "set", "del", "incr", "ping", "echo", "subscrib
 /// The keys and the channels.
 #[derive(Debug, Default)]
 pub struct Store {
-    values: Mutex<HashMap<Box<[u8]>, Bytes>>,
+    values: Mutex<HashMap<Key, Box<[u8]>>>,
     channels: Arc<Channels>,
 }
 
+/// A short key lies in the table itself, which saves each command a cache miss.
+type Key = SmallVec<[u8; 23]>;
 type Channels = Mutex<HashMap<Box<[u8]>, Broadcast>>;
 
 impl Service for Store {
@@ -45,7 +48,7 @@ impl Store {
         let name = words.next()?;
         let is = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
         Some(match (words.next(), words.next(), words.next()) {
-            (Some(key), None, _) if is("GET") => self.values.lock().get(key).cloned().map_or(Value::Nil, Value::String),
+            (Some(key), None, _) if is("GET") => self.values.lock().get(key).map_or(Value::Nil, |it| Value::copied(it)),
             (Some(key), Some(value), None) if is("SET") => self.set(key, value),
             (_, _, Some(_)) if is("SET") => Value::error("SET takes no options here"),
             (Some(_), ..) if is("DEL") => self.delete(command.words().skip(1)),
@@ -69,12 +72,14 @@ impl Store {
         })
     }
 
+    #[inline]
     fn set(&self, key: &[u8], value: &[u8]) -> Value {
-        // A copy, since a slice would keep the whole request alive.
-        let (value, mut values) = (Bytes::copy_from_slice(value), self.values.lock());
+        // It keeps a copy, since a slice would keep the whole request alive.
+        let mut values = self.values.lock();
         match values.get_mut(key) {
-            Some(old) => *old = value,
-            None => _ = values.insert(key.into(), value),
+            Some(old) if old.len() == value.len() => old.copy_from_slice(value),
+            Some(old) => *old = value.into(),
+            None => _ = values.insert(key.into(), value.into()),
         }
         Value::Status("OK".into())
     }
@@ -86,11 +91,11 @@ impl Store {
 
     fn increment(&self, key: &[u8]) -> Value {
         let mut values = self.values.lock();
-        let value = values.entry(key.into()).or_insert("0".into());
+        let value = values.entry(key.into()).or_insert_with(|| Box::new(*b"0"));
         let Some(number) = str::from_utf8(value).ok().and_then(|text| text.parse::<i64>().ok()?.checked_add(1)) else {
             return Value::error("value is not an integer or out of range");
         };
-        *value = number.to_string().into();
+        *value = number.to_string().into_bytes().into();
         Value::Integer(number)
     }
 
