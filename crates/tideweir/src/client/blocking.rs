@@ -4,11 +4,12 @@
 //! handing a call to another thread and back costs more than the call. Otherwise a background thread does it, so that
 //! no caller's decoding holds up the rest, and so that a server that closes or moves between calls is noticed.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
@@ -19,6 +20,8 @@ use tokio::time::sleep;
 const PERIOD: Duration = Duration::from_millis(10);
 /// So many calls in a period, one after another, are left to their caller.
 const BUSY: usize = 8;
+/// The background thread would need about this long to notice a close too.
+const MOMENT: Duration = Duration::from_micros(20);
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().expect("cannot make the client's runtime");
@@ -33,6 +36,10 @@ static CALLERS: AtomicUsize = AtomicUsize::new(0);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static OVERLAPPED: AtomicBool = AtomicBool::new(false);
 static FIRST_CALL: Notify = Notify::const_new();
+
+thread_local! {
+    static LEFT_AT: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// Makes a call, or runs any other future, from a program without async.
 ///
@@ -52,8 +59,10 @@ static FIRST_CALL: Notify = Notify::const_new();
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     let _caller = Caller::arrive();
     RUNTIME.block_on(async {
-        // This looks at the sockets, so that no call is written to a connection that has closed since the last.
-        yield_now().await;
+        if LEFT_AT.get().is_none_or(|left| left.elapsed() > MOMENT) {
+            // This looks at the sockets, so that no call is written to a connection that has closed since the last.
+            yield_now().await;
+        }
         future.await
     })
 }
@@ -75,6 +84,7 @@ impl Caller {
 impl Drop for Caller {
     fn drop(&mut self) {
         CALLERS.fetch_sub(1, Relaxed);
+        LEFT_AT.set(Some(Instant::now()));
     }
 }
 
