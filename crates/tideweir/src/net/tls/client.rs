@@ -7,7 +7,7 @@ use super::rustls::client::WebPkiServerVerifier;
 use super::rustls::pki_types::ServerName;
 use super::rustls::{self, CertificateError, ClientConfig, RootCertStore};
 use super::verify::Verifier;
-use super::{Encrypted, Pem, Reloadable, TlsError, provider, unusable};
+use super::{Carrier, Encrypted, Pem, Reloadable, TlsError, provider, unusable};
 use crate::net::Stream;
 
 /// A client's side of TLS, for [`Options::tls`](crate::client::Options::tls). Clones share their certificates.
@@ -41,7 +41,8 @@ impl ClientTls {
     /// Shakes hands with `host`, which is at the other end of `stream`.
     pub(crate) async fn connect(&self, host: String, stream: Stream) -> io::Result<Stream> {
         let name = self.server_name.clone().map_or_else(|| host.try_into(), Ok).map_err(io::Error::other)?;
-        let stream = TlsConnector::from(self.config.get()).connect(name, stream).await.map_err(explain)?;
+        let stream =
+            TlsConnector::from(self.config.get()).connect(name, Carrier::new(stream)).await.map_err(explain)?;
         Ok(Encrypted::stream(stream.into()))
     }
 }

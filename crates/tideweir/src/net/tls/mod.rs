@@ -13,6 +13,7 @@
 //! # Ok(()) }
 //! ```
 
+mod carrier;
 mod client;
 mod identity;
 mod pem;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use rustls::crypto::CryptoProvider;
 
+use self::carrier::Carrier;
 pub use self::client::{ClientTls, ClientTlsBuilder};
 pub use self::identity::PeerIdentity;
 pub use self::pem::Pem;

@@ -7,7 +7,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::rustls::server::WebPkiClientVerifier;
 use super::rustls::{RootCertStore, ServerConfig};
-use super::{Encrypted, Pem, Reloadable, TlsError, provider, unusable};
+use super::{Carrier, Encrypted, Pem, Reloadable, TlsError, provider, unusable};
 use crate::net::Stream;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,7 +49,8 @@ impl ServerTls {
 
     /// Shakes hands with the client at the other end of `stream`. A [`Server`](crate::Server) does this itself.
     pub async fn accept(&self, stream: Stream) -> io::Result<Stream> {
-        let handshake = timeout(self.handshake_timeout, TlsAcceptor::from(self.config.get()).accept(stream));
+        let handshake =
+            timeout(self.handshake_timeout, TlsAcceptor::from(self.config.get()).accept(Carrier::new(stream)));
         Ok(Encrypted::stream(handshake.await??.into()))
     }
 }

@@ -5,19 +5,19 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsStream;
 
-use super::PeerIdentity;
+use super::{Carrier, PeerIdentity};
 use crate::net::Stream;
 
 /// A stream whose handshake is done.
-pub(in crate::net) struct Encrypted(TlsStream<Stream>);
+pub(in crate::net) struct Encrypted(TlsStream<Carrier>);
 
 impl Encrypted {
-    pub(super) fn stream(stream: TlsStream<Stream>) -> Stream {
+    pub(super) fn stream(stream: TlsStream<Carrier>) -> Stream {
         Stream::encrypted(Self(stream))
     }
 
     pub(in crate::net) fn carrier(&self) -> &Stream {
-        self.0.get_ref().0
+        &self.0.get_ref().0.stream
     }
 
     pub(in crate::net) fn peer_identity(&self) -> Option<PeerIdentity> {
@@ -27,9 +27,12 @@ impl Encrypted {
 
 impl AsyncRead for Encrypted {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.0.get_mut().0.begin_read(buf.remaining());
+        let read = Pin::new(&mut self.0).poll_read(cx, buf);
+        self.0.get_mut().0.end_read();
         // Many peers close without TLS's closing message. A request says where it ends, so a server loses nothing by
         // taking that for the end of the stream. A reply may end with the connection, so for a client it is an error.
-        Poll::Ready(match (ready!(Pin::new(&mut self.0).poll_read(cx, buf)), &self.0) {
+        Poll::Ready(match (ready!(read), &self.0) {
             (Err(error), TlsStream::Server(_)) if error.kind() == ErrorKind::UnexpectedEof => Ok(()),
             (Err(error), TlsStream::Client(_)) if error.kind() == ErrorKind::UnexpectedEof => {
                 Err(io::Error::new(error.kind(), "the server closed it without ending TLS"))
