@@ -98,6 +98,10 @@ impl Writer for JsonWriter<'_> {
         if !self.affords(value.len()) {
             return;
         }
+        // Without a way out of the loop, the compiler checks many bytes at a time.
+        if !value.iter().fold(false, |any, &byte| any | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+            return self.quote(value);
+        }
         self.output.put(*b"\"");
         for chunk in value.utf8_chunks() {
             let quoted = serde_json::to_vec(chunk.valid()).expect("any text can be written as JSON");
