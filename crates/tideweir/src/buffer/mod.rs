@@ -23,5 +23,12 @@ pub fn copy(bytes: &[u8]) -> Bytes {
 /// A part that is much smaller than the whole is copied, so that keeping it does not keep a large message alive.
 #[inline]
 pub fn share(whole: &Bytes, part: &[u8]) -> Bytes {
-    if whole.len() <= 512 || part.len() >= whole.len() / 8 { whole.slice_ref(part) } else { copy(part) }
+    if whole.len() <= 512 || part.len() >= whole.len() / 8 {
+        whole.slice_ref(part)
+    } else if whole.len() > pool::LARGEST_LOCAL && part.len() <= 512 {
+        // There may be thousands, and a pool that has run dry makes three allocations for each.
+        Bytes::copy_from_slice(part)
+    } else {
+        copy(part)
+    }
 }
