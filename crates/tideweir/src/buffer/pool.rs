@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 const SMALLEST: usize = 64;
 /// Classes up to this size are kept by each thread; larger ones by the process.
 pub(super) const LARGEST_LOCAL: usize = 64 << 10;
-const LARGEST_SHARED: usize = 16 << 20;
+pub(super) const LARGEST_SHARED: usize = 16 << 20;
 const LOCAL_BYTES_PER_CLASS: usize = 512 << 10;
 const SHARED_BYTES: usize = 32 << 20;
 const LOCAL_CLASSES: usize = class(LARGEST_LOCAL) + 1;

@@ -6,7 +6,9 @@ use std::{io, mem};
 use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::pool::{self, Buffer, LARGEST_LOCAL};
+use super::pool::{self, Buffer, LARGEST_LOCAL, LARGEST_SHARED};
+
+const LINE: usize = 64;
 
 /// Bytes that have arrived and that the codec has not yet consumed. It dereferences to `[u8]`.
 #[derive(Default)]
@@ -49,6 +51,7 @@ impl ReadBuf {
     }
 
     /// Says that the message at the front will be `len` bytes long, which saves copies when it is large.
+    /// Reading may wait for much of it, so `len` must not be too high by more than a few kilobytes.
     ///
     /// The length may come straight from the peer: memory is allocated only as bytes arrive.
     #[inline]
@@ -98,9 +101,15 @@ impl ReadBuf {
         pool::round_up(len)
     }
 
+    /// How many more bytes the message at the front is known to have.
+    #[inline]
+    pub(crate) fn missing(&self) -> usize {
+        self.expected.saturating_sub(self.len())
+    }
+
     /// Whether the next read takes a larger buffer.
     pub(crate) fn must_grow(&self) -> bool {
-        let missing = self.expected.saturating_sub(self.len());
+        let missing = self.missing();
         let worthwhile = if missing > 0 { missing.min(Self::READ_SIZE / 4) } else { Self::READ_SIZE / 4 };
         self.buffer.room() < worthwhile
     }
@@ -110,17 +119,32 @@ impl ReadBuf {
     }
 
     fn grow(&mut self) {
-        self.drop_consumed();
+        // The allocator moves a huge buffer's pages as they are, so the gap at its front can stay.
+        if self.consumed >= LINE || self.buffer.size() <= LARGEST_LOCAL {
+            self.drop_consumed();
+        }
         let doubled = (self.len() * 2).max(Self::READ_SIZE);
-        if self.expected <= self.len().max(Self::READ_SIZE) {
-            return self.buffer.enlarge(doubled);
+        let (mut size, mut pooled) = (doubled, None);
+        if self.expected > self.len().max(Self::READ_SIZE) {
+            let whole = self.expected.saturating_add(LINE);
+            // A peer earns a pooled buffer of the declared size by sending a part of it.
+            pooled = (self.expected / 64 <= self.len()).then(|| Buffer::reuse(whole)).flatten();
+            size = if doubled >= self.expected { whole } else { doubled };
         }
-        // A peer earns a pooled buffer of the declared size by sending a part of it.
-        let earned = self.expected / 64 <= self.len();
-        match earned.then(|| Buffer::reuse(self.expected)).flatten() {
-            Some(pooled) => self.buffer.move_to(pooled),
-            None => self.buffer.enlarge(doubled.min(self.expected)),
+        match pooled {
+            Some(pooled) => self.move_to(pooled),
+            None if size > LARGEST_LOCAL && size <= LARGEST_SHARED => self.move_to(Buffer::new(size)),
+            None => self.buffer.enlarge(size),
         }
+    }
+
+    /// Puts the contents at the start of a cache line. glibc's large blocks start 16 bytes into a page, and at that
+    /// distance from its source the kernel's copy runs at a third of its speed on AMD's processors.
+    fn move_to(&mut self, mut larger: Buffer) {
+        let gap = larger.as_ptr().addr().wrapping_neg() % LINE;
+        larger.put(&[0; LINE][..gap]);
+        larger.put(self);
+        (self.buffer, self.consumed) = (larger, gap);
     }
 }
 
