@@ -78,6 +78,22 @@ impl Stream {
         rustix::io::ioctl_fionread(self.fd()?).ok()
     }
 
+    /// Asks that a TCP socket count as readable only once this many bytes wait, or the peer has closed.
+    #[cold]
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(super) fn wake_reader_at(&self, bytes: usize) {
+        #[cfg(target_os = "linux")]
+        #[expect(unsafe_code, reason = "neither socket2 nor rustix has this option")]
+        if let Some(fd) = self.fd() {
+            use std::os::fd::AsRawFd;
+            let (bytes, size) = (bytes as libc::c_int, size_of::<libc::c_int>() as libc::socklen_t);
+            // SAFETY: the descriptor is open, and the option's value is an `int` that outlives the call.
+            unsafe {
+                libc::setsockopt(fd.as_raw_fd(), libc::SOL_SOCKET, libc::SO_RCVLOWAT, (&raw const bytes).cast(), size)
+            };
+        }
+    }
+
     /// Whether the peer has reset the connection. This finds out without reading.
     pub fn is_reset(&self) -> bool {
         self.fd().is_some_and(|fd| matches!(SockRef::from(&fd).take_error(), Ok(Some(_))))

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tideweir::client::ErrorKind;
+use tideweir::client::{Connector, ErrorKind, Options};
 use tideweir::codec::testing::check_server;
 use tideweir::codec::{Framed, Framing, LengthPrefixed, Lines};
 use tideweir::{Bytes, Connection, Context, Order, Pool, Server, blocking_service, service};
@@ -95,4 +95,16 @@ async fn a_blocking_closure_runs_on_its_pool() {
     let thread = blocking_service(Lines::server, |_, _| std::thread::current().name().unwrap().to_owned().into());
     let name = exchange(Server::new(thread).run_when(|_| true, Pool::new("disk")), "\n").await;
     assert!(name.contains("disk"), "{name}");
+}
+
+/// Over TCP, each end has the kernel gather a large message, and must still wake for its tail and for what follows.
+#[tokio::test]
+async fn large_messages_and_the_small_ones_after_them_arrive_over_tcp() {
+    let server = Server::new(service(LengthPrefixed::server, async |_, message| message)).bind("127.0.0.1:0").unwrap();
+    let connector = Connector::new(Options::new(), LengthPrefixed::client);
+    let connection = connector.connect(&server.address().clone().into()).await.unwrap();
+    for len in [(128 << 10) - 4, 330_000, 1, 1 << 20, 2, 1 << 20, 35_000_000, 3] {
+        let message: Bytes = (0..=250).collect::<Vec<u8>>().repeat(len / 251 + 1).into();
+        assert!(connection.call(&message.slice(..len), &PLAIN).await.unwrap() == message[..len]);
+    }
 }

@@ -16,7 +16,7 @@ use crate::buffer::{ReadBuf, WriteBuf};
 use crate::client::ErrorKind;
 use crate::client::limit::{FOREVER, Limit};
 use crate::codec::{ClientCodec, ProtocolError, Symptom};
-use crate::net::Stream;
+use crate::net::{Gathering, Stream};
 
 /// After this many rounds of reading and writing, other tasks get a turn.
 pub(super) const ROUNDS: usize = 8;
@@ -33,6 +33,7 @@ pub(in crate::client) struct Driver<C: ClientCodec> {
     link: Arc<Link<C>>,
     stream: Stream,
     input: ReadBuf,
+    gathering: Gathering,
     reading: bool,
     output: WriteBuf,
     written: u64,
@@ -75,6 +76,7 @@ impl<C: ClientCodec> Driver<C> {
             link,
             stream,
             input,
+            gathering: Gathering::default(),
             reading: false,
             output: WriteBuf::new(),
             written: 0,
@@ -118,6 +120,7 @@ impl<C: ClientCodec> Driver<C> {
             has_read || write_matters || self.reading != was_reading || self.timer.poll_by(cx, alarm).is_ready();
         if !again {
             self.input.shrink();
+            self.gathering.expect(self.input.missing(), &self.stream);
         }
         again
     }

@@ -14,7 +14,7 @@ use super::chore::Errand;
 use super::host::Host;
 use super::work::Work;
 use crate::Connection;
-use crate::flow::{Account, Permits};
+use crate::flow::{Account, Permits, SMALL};
 use crate::net::Stream;
 use crate::server::Shared;
 use crate::server::shared::Phase;
@@ -192,6 +192,12 @@ impl<S: Host> Turn<'_, '_, S> {
     fn settle(&mut self, pause: Option<Pause>) {
         let work = &mut *self.work;
         work.input.shrink();
+        // Gathering hides a slow peer's progress, so it lasts only while reads are brisk, and what it hid counts.
+        let missing = if self.read >= SMALL { work.input.missing() } else { 0 };
+        if work.gathering.is_on() && self.read == 0 {
+            self.read = self.stream.unread().unwrap_or(0) as usize;
+        }
+        work.gathering.expect(missing, self.stream);
         if !self.starved && !work.input_ended {
             work.arrivals.look_away(self.now, || self.stream.unread());
         }

@@ -13,6 +13,7 @@ use super::intake::Arrived;
 use super::timeouts::Pace;
 use crate::buffer::ReadBuf;
 use crate::flow::{Replies, Ticket, Valve};
+use crate::net::Gathering;
 use crate::stats::{Pause, Tally};
 
 /// How many call slots a thread keeps for reuse.
@@ -30,6 +31,7 @@ struct Spare {
 /// The state of a connection that has something to do.
 pub(super) struct Work<S: Host> {
     pub(super) input: ReadBuf,
+    pub(super) gathering: Gathering,
     pub(super) arrivals: Arrivals,
     /// Reading ends at the first message boundary from this offset on.
     pub(super) stop_at: Option<u64>,
@@ -116,6 +118,7 @@ impl<S: Host> Work<S> {
     fn new() -> Box<Self> {
         Box::new(Self {
             input: ReadBuf::default(),
+            gathering: Gathering::default(),
             arrivals: Arrivals::default(),
             stop_at: None,
             input_ended: false,
