@@ -16,6 +16,8 @@ const STRAGGLERS: f64 = 3.0;
 const SATURATED: f64 = 0.9;
 /// A lag below this is harmless in a thread that is not saturated.
 const HARMLESS_LAG: Duration = Duration::from_millis(1);
+/// A saturated thread that lags by more than this is not keeping up with its sockets.
+const SWAMPED_LAG: Duration = Duration::from_millis(10);
 /// How many points of a distribution there are for each nine in a percentile.
 const POINTS_PER_NINE: u32 = 10;
 
@@ -201,13 +203,13 @@ impl Strain {
         Self::judge(tally.busy, lag, latency)
     }
 
-    /// An open loop may be busy and still on time, so it takes two signs of three. One that is busy and behind is to
-    /// blame even if its lag is small beside the latency: replies that it is slow to read pile up without limit.
+    /// An open loop may be busy and still on time, so what counts is whether its lag shows in the latency. But replies
+    /// that it is too slow to read pile up without limit, and beside their latency any lag is small.
     fn judge(busy: f64, lag: Option<Duration>, latency: Duration) -> Self {
         let is_saturated = busy > SATURATED;
-        let signs =
-            |lag| [is_saturated, lag > HARMLESS_LAG, lag * 4 > latency].into_iter().filter(|&sign| sign).count();
-        Self { busy, lag_p99: lag.map(Micros), is_bottleneck: lag.map_or(is_saturated, |lag| signs(lag) >= 2) }
+        let shows = |lag| lag * 4 > latency && (is_saturated || lag > HARMLESS_LAG);
+        let is_bottleneck = lag.map_or(is_saturated, |lag| shows(lag) || (is_saturated && lag > SWAMPED_LAG));
+        Self { busy, lag_p99: lag.map(Micros), is_bottleneck }
     }
 }
 
@@ -232,12 +234,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_open_loop_is_blamed_on_two_signs() {
+    fn an_open_loop_is_blamed_only_for_lag_that_matters() {
         for (busy, lag_micros, latency_millis, is_blamed) in [
             (0.99, 50_000, 3000, true),
             (0.99, 500, 1, true),
             (0.2, 5000, 6, true),
-            (0.99, 100, 3000, false),
+            (0.99, 1500, 23, false),
             (0.2, 5000, 3000, false),
             (0.2, 500, 1, false),
         ] {
