@@ -2,6 +2,7 @@
 
 mod batch;
 mod input;
+mod outlet;
 mod output;
 mod request;
 
@@ -96,7 +97,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             return once(&target, request, args.show_headers).await;
         }
         match Input::spawn(encoder.clone()).unless_empty(is_batch).await {
-            Some(input) => batch::run(&target, input, args.pipeline.into(), args.show_headers).await,
+            Some(input) => batch::run(&target, input, args.pipeline.into(), Output::lines(args.show_headers)?).await,
             None if is_batch => {
                 tracing::info!("standard input is empty, so no call was made");
                 Ok(ExitCode::SUCCESS)
@@ -121,9 +122,9 @@ fn request(encoder: &mut Encoder, argument: &str) -> anyhow::Result<Request> {
 
 async fn once(target: &Target, request: Request, show_headers: bool) -> anyhow::Result<ExitCode> {
     let answer = target.call(&target.connect().await?, request).await.map_err(failure)?;
-    let mut output = Output::single(show_headers);
+    let mut output = Output::single(show_headers)?;
     let verdict = output.answer(answer)?;
-    output.flush()?;
+    output.flush().await?;
     match verdict {
         Verdict::Returned => Ok(ExitCode::SUCCESS),
         Verdict::Threw => Ok(ExitCode::FAILURE),
