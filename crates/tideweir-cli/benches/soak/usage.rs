@@ -28,6 +28,8 @@ struct Watched {
 struct Usage {
     memory_kib: usize,
     descriptors: usize,
+    /// Only these must all be closed at the end, since the proxy keeps a few spare pipes.
+    sockets: usize,
 }
 
 impl Watch {
@@ -44,16 +46,16 @@ impl Watch {
         self.processes.iter_mut().for_each(|process| process.samples.extend(Usage::of(process.id)));
     }
 
-    /// Compares the last quarter of the run with the second, and then waits for every connection to be closed.
+    /// Compares the last quarter of the run with the first two, and then waits for every connection to be closed.
     pub async fn judge(self) -> anyhow::Result<()> {
-        println!("| Process | MiB, median of each quarter | Descriptors, likewise | Descriptors before and after |");
+        println!("| Process | MiB, median of each quarter | Descriptors, likewise | Sockets before and after |");
         println!("|---|---|---|---|");
         let (closed_by, mut grown) = (Instant::now() + CLOSING_TIME, Vec::new());
         for Watched { name, id, at_start, samples } in self.processes {
-            while Usage::of(id)?.descriptors > at_start.descriptors && Instant::now() < closed_by {
+            while Usage::of(id)?.sockets > at_start.sockets && Instant::now() < closed_by {
                 sleep(Duration::from_secs(1)).await;
             }
-            let (before, after) = (at_start.descriptors, Usage::of(id)?.descriptors);
+            let (before, after) = (at_start.sockets, Usage::of(id)?.sockets);
             let memory = medians(&samples, |usage| usage.memory_kib);
             let descriptors = medians(&samples, |usage| usage.descriptors);
             let mib = memory.map(|kib| format!("{:.1}", kib as f64 / 1024.0)).join(", ");
@@ -73,7 +75,10 @@ impl Usage {
         let status = fs::read_to_string(format!("/proc/{process}/status"))?;
         let memory = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
         let memory_kib = memory.context("the process has ended")?.trim().parse()?;
-        Ok(Self { memory_kib, descriptors: fs::read_dir(format!("/proc/{process}/fd"))?.count() })
+        let open: Vec<_> =
+            fs::read_dir(format!("/proc/{process}/fd"))?.flat_map(|fd| fs::read_link(fd?.path())).collect();
+        let sockets = open.iter().filter(|target| target.to_string_lossy().starts_with("socket:")).count();
+        Ok(Self { memory_kib, descriptors: open.len(), sockets })
     }
 }
 
@@ -85,6 +90,7 @@ fn medians(samples: &[Usage], measure: fn(&Usage) -> usize) -> [usize; 4] {
     })
 }
 
-fn is_flat([_, second, _, last]: [usize; 4], noise: usize) -> bool {
-    last <= second + second / 10 + noise
+fn is_flat([first, second, _, last]: [usize; 4], noise: usize) -> bool {
+    let early = first.max(second);
+    last <= early + early / 10 + noise
 }

@@ -218,7 +218,7 @@ fn give_back_shared(block: Box<Block>) {
 
 /// Faults on small pages take most of the time of receiving a very large message.
 #[cfg(target_os = "linux")]
-#[expect(unsafe_code)]
+#[expect(unsafe_code, reason = "filling 64 MiB of fresh memory takes 7 ms on huge pages, and 47 ms on small ones")]
 fn ask_for_huge_pages(bytes: &mut Vec<u8>) {
     let offset = bytes.as_ptr().addr() % rustix::param::page_size();
     let start = bytes.as_mut_ptr().wrapping_sub(offset).cast();

@@ -99,7 +99,7 @@ impl WriteBuf {
     /// # Safety
     /// They must have been written since `room` returned them, with no other use of the buffer in between.
     #[inline(always)]
-    #[allow(unsafe_code, reason = "the caller vouches for the bytes")]
+    #[allow(unsafe_code, reason = "encoders that write in place state their gain, and vouch for the bytes")]
     pub unsafe fn advance(&mut self, len: usize) {
         if let Some(tail) = self.tail.bytes_mut() {
             // SAFETY: the new bytes lie within the capacity and are initialised, as the caller promises.

@@ -46,7 +46,7 @@ macro_rules! atomic {
                 fetch: Ordering,
                 change: impl FnMut($value) -> Option<$value>,
             ) -> Result<$value, $value> {
-                fenced(self.0.fetch_update(set, fetch, change), set)
+                self.0.fetch_update(set, fetch, change).map(|old| fenced(old, set))
             }
 
             $(pub(crate) fn $change(&self, value: $value, order: Ordering) -> $value {

@@ -202,7 +202,7 @@ async fn the_call_on_the_overdraft_may_wait_for_one_that_is_held_back() {
     let mut waiter = crowd(&server, 1, &format!("lock 0 0 {}\n", "x".repeat(200 * KIB))).await.remove(0);
     let began = Instant::now();
     assert_eq!([holder.replies(1).await, waiter.replies(1).await], [["1 ok"], ["1 ok"]]);
-    assert!(began.elapsed() < millis(250), "it took {:?}", began.elapsed());
+    assert!(began.elapsed() < millis(220), "it took {:?}", began.elapsed());
 }
 
 #[tokio::test(start_paused = true)]
