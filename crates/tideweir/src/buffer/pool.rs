@@ -55,11 +55,10 @@ impl Buffer {
         match &mut self.0 {
             // Memory that the pool does not keep is fresh from the kernel, and costs more to touch than to copy. The
             // allocator can move such pages without touching them.
-            Some(block) if size > LARGEST_SHARED => {
+            Some(block) if block.size.min(size) > LARGEST_SHARED => {
                 let mut bytes = Vec::from(std::mem::take(&mut block.bytes));
                 bytes.reserve_exact(size - bytes.len());
-                #[cfg(target_os = "linux")]
-                ask_for_huge_pages(&mut bytes);
+                ask_for_huge_pages(bytes.as_mut_ptr(), bytes.capacity());
                 **block = Block { size: bytes.capacity(), bytes: Bytes::from(bytes).into() };
             }
             _ => self.move_to(Self::new(size)),
@@ -166,7 +165,11 @@ impl Block {
 
     #[cold]
     fn new(size: usize) -> Box<Self> {
-        Box::new(Self { bytes: BytesMut::with_capacity(size), size })
+        let mut bytes = BytesMut::with_capacity(size);
+        if size > LARGEST_SHARED {
+            ask_for_huge_pages(bytes.as_mut_ptr(), size);
+        }
+        Box::new(Self { bytes, size })
     }
 
     #[inline(always)]
@@ -217,13 +220,16 @@ fn give_back_shared(block: Box<Block>) {
 }
 
 /// Faults on small pages take most of the time of receiving a very large message.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "filling 64 MiB of fresh memory takes 7 ms on huge pages, and 47 ms on small ones")]
-fn ask_for_huge_pages(bytes: &mut Vec<u8>) {
-    let offset = bytes.as_ptr().addr() % rustix::param::page_size();
-    let start = bytes.as_mut_ptr().wrapping_sub(offset).cast();
-    // SAFETY: these are the pages that hold the allocation, and this advice changes neither contents nor access.
-    let _ = unsafe { rustix::mm::madvise(start, offset + bytes.capacity(), rustix::mm::Advice::LinuxHugepage) };
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn ask_for_huge_pages(allocation: *mut u8, size: usize) {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "filling 64 MiB of fresh memory takes 7 ms on huge pages, and 47 ms on small ones")]
+    {
+        let offset = allocation.addr() % rustix::param::page_size();
+        let start = allocation.wrapping_sub(offset).cast();
+        // SAFETY: these are the pages that hold the allocation, and this advice changes neither contents nor access.
+        let _ = unsafe { rustix::mm::madvise(start, offset + size, rustix::mm::Advice::LinuxHugepage) };
+    }
 }
 
 /// Blocks of one size.

@@ -120,7 +120,7 @@ impl ReadBuf {
 
     fn grow(&mut self) {
         // The allocator moves a huge buffer's pages as they are, so the gap at its front can stay.
-        if self.consumed >= LINE || self.buffer.size() <= LARGEST_LOCAL {
+        if self.consumed >= LINE || self.buffer.size() <= LARGEST_SHARED {
             self.drop_consumed();
         }
         let doubled = (self.len() * 2).max(Self::READ_SIZE);
@@ -133,7 +133,7 @@ impl ReadBuf {
         }
         match pooled {
             Some(pooled) => self.move_to(pooled),
-            None if size > LARGEST_LOCAL && size <= LARGEST_SHARED => self.move_to(Buffer::new(size)),
+            None if size > LARGEST_LOCAL && self.buffer.size() <= LARGEST_SHARED => self.move_to(Buffer::new(size)),
             None => self.buffer.enlarge(size),
         }
     }
