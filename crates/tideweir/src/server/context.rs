@@ -132,6 +132,8 @@ impl Context {
     ///
     /// It waits for the call's turn in the order and for the connection's write watermarks, so a reply of any length
     /// takes constant memory. If the future is dropped, the part has not been sent. In a oneway call it fails.
+    ///
+    /// Whatever the handler holds meanwhile, such as a lock or a backend's only connection, an earlier call cannot have.
     pub async fn send(&self, part: impl Into<Bytes>) -> Result<(), Disconnected> {
         if self.oneway {
             return Err(Disconnected);

@@ -144,8 +144,10 @@ impl Caller {
             }
             next += 1;
             self.world.stir();
-            if let Some(parts) = &mut handling {
-                parts.send().await;
+            if let Some(parts) = &mut handling
+                && !parts.pass_on().await
+            {
+                return Ok(Some(Frame { word: status::FAILED, ..reply }));
             }
             dawdle().await;
         }

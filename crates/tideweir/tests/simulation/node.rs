@@ -12,7 +12,7 @@ use tideweir::codec::{Call, Decoded, Failure, ProtocolError, ServerCodec};
 use tideweir::net::Stream;
 use tideweir::stats::Close;
 use tideweir::{Bytes, Connection, Context, Handle, Order, Pool, Running, Server, Service, Watermarks};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::caller::{Caller, Ending};
 use crate::network::{Pipe, Socket};
@@ -106,10 +106,34 @@ impl Node {
         }
     }
 
-    /// Whether its memory is short, and held by replies that wait for an unfinished call.
+    /// A call that has been read and not started, although every limit is at or below its low watermark.
+    ///
+    /// It can tell only in a calm run without pools, where its own counts are the engine's.
+    pub fn idle_call(&self) -> Option<(u64, u32)> {
+        let running = self.running.lock();
+        let (running, life) = running.as_ref()?;
+        let (peers, limits) = (life.peers.lock(), self.limits);
+        let is_low = |level, marks: Watermarks| level <= marks.low && level < marks.high;
+        let is_idle = |peer: &Peer| {
+            peer.last_started < peer.decoded
+                && (peer.running == 0 || !(peer.has_barrier || peer.next_is_barrier))
+                && is_low(peer.running, limits.connection_calls)
+                && is_low(peer.unsent(), limits.unsent_bytes)
+        };
+        let (id, peer) = peers.iter().find(|(_, peer)| is_idle(peer))?;
+        let has_room = is_low(peers.values().map(|peer| peer.running).sum(), limits.server_calls)
+            && running.handle().stats().memory_held < MEMORY_BUDGET / 4 * 3;
+        has_room.then_some((*id, peer.decoded))
+    }
+
+    /// Whether a streamed reply waits for its turn, or memory is short and held by replies that do.
     pub fn is_clogged(&self) -> bool {
-        let stats = self.handles.lock().last().expect("it has started").stats();
-        stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB
+        let running = self.running.lock();
+        let Some((running, life)) = running.as_ref() else { return false };
+        let waits_for_turn = |peer: &Peer| peer.sending > 0 && peer.running > 1 && self.limits.order == Order::InOrder;
+        let stats = running.handle().stats();
+        life.peers.lock().values().any(waits_for_turn)
+            || (stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB)
     }
 
     /// Checks the gauges of every server that it has been, stopped ones too.
@@ -130,9 +154,9 @@ impl Node {
     }
 }
 
-/// The budget may be passed by two calls, and the buffers that they are in.
+/// The budget may be passed by two calls, each a request or a part and a reply, and by the reply that reaches it.
 fn most_memory(world: &World) -> usize {
-    MEMORY_BUDGET + 3 * world.largest + 128 * KIB
+    MEMORY_BUDGET + 5 * world.largest + 64 * KIB
 }
 
 /// A server from its start to its stop.
@@ -155,7 +179,10 @@ struct Peer {
     last_barrier: u32,
     running: usize,
     running_bytes: usize,
+    /// Calls that are passing a part on.
+    sending: usize,
     has_barrier: bool,
+    next_is_barrier: bool,
     oneways_owed: usize,
 }
 
@@ -241,7 +268,7 @@ impl ServerCodec for Codec {
         let is_barrier = limits.order == Order::Serial || (is_oneway && frame.key % 2 == 0);
         let pool = if let Venue::Pool(pool) = script.venue { Some(pool) } else { None };
         let request = self.life.peer(self.id, |peer| {
-            peer.decoded += 1;
+            (peer.decoded, peer.next_is_barrier) = (peer.decoded + 1, is_barrier);
             peer.oneways_owed += usize::from(is_oneway);
             let met_high = peer.running >= limits.connection_calls.high;
             Request { frame, number: peer.decoded, is_oneway, is_barrier, pool, met_high }
@@ -351,7 +378,16 @@ pub struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    pub async fn send(&mut self) {
+    /// Passes a backend's part on, and says whether that was done in time. The call holds that backend's connection.
+    pub async fn pass_on(&mut self) -> bool {
+        let (life, id) = (self.life, self.cx.connection().id());
+        life.peer(id, |peer| peer.sending += 1);
+        let is_sent = timeout(Duration::from_secs(120), self.send()).await.is_ok();
+        life.peer(id, |peer| peer.sending -= 1);
+        is_sent
+    }
+
+    async fn send(&mut self) {
         if self.cx.send(vec![0; self.size]).await.is_ok() {
             self.sent += self.size;
             let written = self.life.peer(self.cx.connection().id(), |peer| peer.replies.written()) - self.from;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
@@ -41,6 +41,9 @@ pub async fn play(seed: u64) -> Result<u64, String> {
     watches.spawn(watch_memory(nodes.clone()));
     if let Some(forwarder) = nodes.last().filter(|_| world.has_forwarder).cloned() {
         watches.spawn(world.clone().watch_for_jam(move || forwarder.is_clogged()));
+    }
+    if !world.has_pools {
+        watches.spawn(watch_wake_ups(world.clone(), nodes.clone()));
     }
     let ended = timeout(NEVER, tasks.join_all()).await;
     world.check(ended.is_ok(), || "a call or a shutdown never ended".to_owned());
@@ -106,6 +109,22 @@ async fn restart(node: Arc<Node>) {
         node.start();
     }
     draining.join_all().await;
+}
+
+/// Finds a lost wake-up even when another one, or a timer, would soon make up for it.
+async fn watch_wake_ups(world: Arc<World>, nodes: Vec<Arc<Node>>) {
+    for _ in 0..500 {
+        sleep(Duration::from_millis(2)).await;
+        for node in nodes.iter().filter(|_| world.is_calm()) {
+            let Some(call) = node.idle_call() else { continue };
+            // The clock stands still while tasks that have been woken run.
+            let mut turns = 0..1000;
+            while node.idle_call() == Some(call) && turns.next().is_some() {
+                yield_now().await;
+            }
+            world.check(!turns.is_empty(), || format!("nothing holds back call {call:?}, and it has not started"));
+        }
+    }
 }
 
 /// Looks less and less often, since most of a long run is waiting.

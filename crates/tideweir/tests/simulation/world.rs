@@ -110,7 +110,7 @@ impl World {
     }
 
     /// Excuses the one silence that no bounded server can avoid. A forwarder's oldest call may be behind later ones on
-    /// the way to a backend, and their replies, which must wait for it, may not fit in its memory.
+    /// the way to a backend, and their replies, which must wait for it, may be streamed or not fit in its memory.
     pub async fn watch_for_jam(self: Arc<Self>, is_clogged: impl Fn() -> bool) {
         while !self.may_fail() {
             sleep(LONGEST_SILENCE / 4).await;
