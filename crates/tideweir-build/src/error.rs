@@ -19,6 +19,8 @@ pub enum Error {
     },
     /// The builder was given no file.
     NoFiles,
+    /// The build script has already compiled something under this name.
+    NameTaken(String),
     /// `compile` was called outside a build script.
     NotInBuildScript,
     /// An output file cannot be written.
@@ -34,6 +36,7 @@ impl fmt::Display for Error {
                 suggestion.iter().try_for_each(|suggestion| write!(f, "; did you mean `{suggestion}`?"))
             }
             Self::NoFiles => f.write_str("there is no IDL file to compile: add one with `file`"),
+            Self::NameTaken(name) => write!(f, "`{name}` is already compiled: give one of the two another `name`"),
             Self::NotInBuildScript => {
                 f.write_str("OUT_DIR is not set: call `compile` from build.rs, or use `generate`")
             }

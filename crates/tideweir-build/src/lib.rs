@@ -25,14 +25,19 @@ mod names;
 mod options;
 mod output;
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use tideweir_idl::{Loader, Schema};
 
 pub use error::Error;
 use options::Options;
 pub use output::Generated;
+
+/// What this build script has compiled so far. A second use of a name would overwrite the first.
+static NAMES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Generates code for one IDL file, with the default options. Call it from `build.rs`.
 pub fn compile(file: impl AsRef<Path>) -> Result<(), Error> {
@@ -147,7 +152,11 @@ impl Builder {
             schema.warnings().to_string().lines().for_each(|line| println!("cargo::warning={line}"));
         }
         let name = self.name.as_ref().unwrap_or(&schema[schema.roots()[0]].name);
-        self.generate(&schema)?.write_for_include(&Path::new(&out_dir).join("thrift"), name)
+        let generated = self.generate(&schema)?;
+        if !NAMES.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone()) {
+            return Err(Error::NameTaken(name.clone()));
+        }
+        generated.write_for_include(&Path::new(&out_dir).join("thrift"), name)
     }
 
     /// Returns the code for a schema that is already loaded. Only the options apply, not the files and folders.

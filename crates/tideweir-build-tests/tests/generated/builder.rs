@@ -70,10 +70,17 @@ fn warnings_can_be_hidden() {
     assert!(!as_build_script(Builder::new().file("idl/values.thrift").hide_warnings(true)).contains("cargo::warning"));
 }
 
-/// What compiling prints. The calling test is run again in a process of its own, which compiles and exits here.
+#[test]
+fn a_name_cannot_be_compiled_twice() {
+    let printed = as_build_script(Builder::new().file("idl/names.thrift"));
+    assert!(printed.contains("again: `names` is already compiled"), "{printed}");
+}
+
+/// What compiling twice prints. The calling test is run again in a process of its own, which does that here.
 fn as_build_script(builder: Builder) -> String {
     if env::var_os("AS_BUILD_SCRIPT").is_some() {
-        builder.compile().unwrap();
+        builder.clone().compile().unwrap();
+        println!("again: {}", builder.compile().unwrap_err());
         process::exit(0);
     }
     let mut script = Command::new(env::current_exe().unwrap());
