@@ -130,7 +130,8 @@ impl Node {
     pub fn is_clogged(&self) -> bool {
         let running = self.running.lock();
         let Some((running, life)) = running.as_ref() else { return false };
-        let waits_for_turn = |peer: &Peer| peer.sending > 0 && peer.running > 1 && self.limits.order == Order::InOrder;
+        let waits_for_turn =
+            |peer: &Peer| peer.parts_waiting > 0 && peer.running > 1 && self.limits.order == Order::InOrder;
         let stats = running.handle().stats();
         life.peers.lock().values().any(waits_for_turn)
             || (stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB)
@@ -179,8 +180,8 @@ struct Peer {
     last_barrier: u32,
     running: usize,
     running_bytes: usize,
-    /// Calls that are passing a part on.
-    sending: usize,
+    /// Parts that have been sent and not yet encoded.
+    parts_waiting: usize,
     has_barrier: bool,
     next_is_barrier: bool,
     oneways_owed: usize,
@@ -298,6 +299,7 @@ impl ServerCodec for Codec {
         let reply = reply.expect("nothing is pushed");
         self.write(*reply, out);
         reply.word += 1;
+        self.life.peer(self.id, |peer| peer.parts_waiting -= 1);
     }
 }
 
@@ -380,16 +382,13 @@ pub struct Parts<'a> {
 impl Parts<'_> {
     /// Passes a backend's part on, and says whether that was done in time. The call holds that backend's connection.
     pub async fn pass_on(&mut self) -> bool {
-        let (life, id) = (self.life, self.cx.connection().id());
-        life.peer(id, |peer| peer.sending += 1);
-        let is_sent = timeout(Duration::from_secs(120), self.send()).await.is_ok();
-        life.peer(id, |peer| peer.sending -= 1);
-        is_sent
+        timeout(Duration::from_secs(120), self.send()).await.is_ok()
     }
 
     async fn send(&mut self) {
         if self.cx.send(vec![0; self.size]).await.is_ok() {
             self.sent += self.size;
+            self.life.peer(self.cx.connection().id(), |peer| peer.parts_waiting += 1);
             let written = self.life.peer(self.cx.connection().id(), |peer| peer.replies.written()) - self.from;
             let most = written + self.life.limits.unsent_bytes.high + 2 * self.size;
             self.life.world.check(self.sent <= most, || "a streamed reply ran ahead of its reader".to_owned());
