@@ -167,7 +167,7 @@ impl Value {
             _ if text == b"-1" => Self::Nil,
             b'$' => {
                 let bytes = input.split_off(..count(text)? + 2).ok_or("a string is cut short")?;
-                Self::String(tideweir::buffer::share(whole, &bytes[..bytes.len() - 2]))
+                Self::String(tideweir::buffer::share(whole, &bytes[..bytes.len() - 2]).0)
             }
             _ if depth == MAX_DEPTH => return Err("arrays are nested too deeply".into()),
             _ => Self::Array((0..count(text)?).map(|_| Self::read(whole, input, depth + 1)).collect::<Result<_, _>>()?),

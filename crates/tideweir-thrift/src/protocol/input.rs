@@ -6,8 +6,6 @@ use crate::types::Str;
 
 /// What an allocation costs beyond its contents.
 const ALLOCATION_OVERHEAD: usize = 16;
-/// What the smallest copied `binary` costs: a pooled buffer and its reference count.
-const SMALLEST_COPY: usize = 96;
 
 /// What decoding one value may cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,9 +146,9 @@ impl<'a> Input<'a> {
     /// Returns `part`, which came from [`take`](Self::take), as an owned value.
     #[inline(always)]
     pub(super) fn binary(&mut self, part: &[u8]) -> Result<Bytes, DecodeError> {
-        let bytes = buffer::share(self.whole, part);
-        if bytes.as_ptr() != part.as_ptr() && !part.is_empty() {
-            self.charge(part.len() + part.len() / 2 + SMALLEST_COPY)?;
+        let (bytes, memory) = buffer::share(self.whole, part);
+        if memory > 0 {
+            self.charge(memory)?;
         }
         Ok(bytes)
     }
