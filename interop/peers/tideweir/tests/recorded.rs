@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::{ClientCodec as _, Content, Envelope, ServerCodec as _};
+use tideweir::codec::{ClientCodec as _, Content, Envelope, ServerCodec as _, testing};
 use tideweir::{Connection, Context, Service};
 use tideweir_interop::Handler;
 use tideweir_interop::matrix::{MatrixService, SAMPLE, Sample};
@@ -25,7 +25,7 @@ async fn calls_are_understood_under_every_split() {
             _ => service.codec(&Connection::detached()),
         };
         let request = recording.decode_under_every_split(codec, |codec: &mut ServerCodec, input| {
-            let request = codec.decode(input, &mut WriteBuf::new()).unwrap()?.request;
+            let request = testing::decode(codec, input, &mut WriteBuf::new()).unwrap()?.request;
             Some((request.arguments().clone(), request))
         });
         assert_eq!((request.transport(), request.protocol()), (recording.transport, recording.protocol));
