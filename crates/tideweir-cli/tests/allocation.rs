@@ -20,28 +20,25 @@ fn calls() -> Vec<(Vec<u8>, usize)> {
 
 #[test]
 fn a_small_call_allocates_nothing() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    // On a real clock, the machine's speed would decide where turns end, and so which buffers the warm-up pools.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
     let service = handler::demo::DemoService::new(handler::Handler::default());
     let server = runtime.block_on(async { Server::new(service).bind("127.0.0.1:0") }).unwrap();
     for ((call, reply_len), depth) in calls().into_iter().flat_map(|call| [(call.clone(), 1), (call, 64)]) {
-        let mut stream = TcpStream::connect(server.address().to_string()).unwrap();
-        let mut exchange = || {
-            let (mut stream, batch) = (&mut stream, call.repeat(depth));
-            let (done, finished) = tokio::sync::oneshot::channel();
-            std::thread::scope(|scope| {
-                scope.spawn(move || {
-                    for _ in 0..200 {
-                        stream.write_all(&batch).unwrap();
-                        Read::read_exact(&mut stream, &mut vec![0; reply_len * depth]).unwrap();
-                    }
-                    done.send(()).unwrap();
-                });
-                // The counter sees only this thread, which is the server's.
-                allocation_counter::measure(|| runtime.block_on(finished).unwrap()).count_total
-            })
+        let stream = TcpStream::connect(server.address().to_string()).unwrap();
+        let exchange = || {
+            let (mut stream, batch) = (stream.try_clone().unwrap(), call.repeat(depth));
+            // While a blocking task runs, the paused clock does not jump to the server's timeouts.
+            let client = runtime.spawn_blocking(move || {
+                for _ in 0..200 {
+                    stream.write_all(&batch).unwrap();
+                    stream.read_exact(&mut vec![0; reply_len * depth]).unwrap();
+                }
+            });
+            // The counter sees only this thread, which is the server's.
+            allocation_counter::measure(|| runtime.block_on(client).unwrap()).count_total
         };
         assert!(exchange() > 0, "opening the connection allocates, which shows that the counter works");
-        // A busy machine can split a batch in a new way, and so call for a buffer of a size not yet pooled.
-        assert!((0..5).any(|_| exchange() == 0), "at depth {depth}: {call:x?}");
+        assert_eq!(exchange(), 0, "at depth {depth}: {call:x?}");
     }
 }
