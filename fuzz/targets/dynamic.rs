@@ -1,5 +1,7 @@
 //! Run-time values: from each protocol and from JSON, back to each, and against generated code.
 //!
+//! What is printed must be accepted, and a value must survive every protocol and agree with generated code.
+//!
 //! The first byte picks a protocol, or JSON as people write it. The rest is a struct.
 #![no_main]
 

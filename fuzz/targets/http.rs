@@ -1,5 +1,8 @@
 //! HTTP/1.1 requests and responses: heads, lengths, chunks and cookies.
 //!
+//! Any split must give the same messages, streamed or whole. A second, plain reading must find the same bodies, and
+//! each message must be fit to pass on.
+//!
 //! The first byte picks the side, the size limit and the method that responses answer. The second picks the reads.
 #![no_main]
 

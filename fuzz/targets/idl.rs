@@ -1,5 +1,7 @@
 //! The IDL, through to its diagnostics or to generated code.
 //!
+//! The code must parse as Rust and ignore the kind of line end, and constants must survive JSON.
+//!
 //! The first byte picks the options. The rest is one file or, around a NUL byte, `values.thrift` and another.
 #![no_main]
 

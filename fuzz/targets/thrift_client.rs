@@ -1,5 +1,7 @@
 //! A Thrift client's codec: every transport, zlib, SASL and exceptions.
 //!
+//! Any split must give the same replies, and each must be fit to pass on.
+//!
 //! The first byte picks the transport, the second the size limit, and the third the reads.
 #![no_main]
 

@@ -1,5 +1,8 @@
 //! A Thrift server's codec: detection, every transport, zlib and SASL.
 //!
+//! Any split must give the same calls and refusals, our client must read each reply, and no call may come without a
+//! login.
+//!
 //! The first byte picks the size limit and whether SASL is required, and the second the reads.
 #![no_main]
 

@@ -1,5 +1,8 @@
 //! Generated types, skipping, copying and the scanner of unframed messages, in each protocol.
 //!
+//! All must end at the same byte, a value must survive every protocol, and the decoder must account for what it
+//! allocates.
+//!
 //! The first byte picks the protocol and the second the reads. The rest is a struct.
 #![no_main]
 

@@ -17,6 +17,17 @@
 //! | `CalculatorClient`, `CalculatorBlockingClient` | Call a server, with and without async |
 //!
 //! [`Builder`] takes several files, and options.
+//!
+//! # Names
+//!
+//! Types are `UpperCamelCase`, fields and methods `snake_case`, and constants `SCREAMING_SNAKE_CASE`. A keyword becomes
+//! `r#type`, or `self_` where Rust has no raw form. Names that would collide are numbered from 2 (`foo_bar_2`), and one
+//! that was already idiomatic keeps its name. A method with the name of one of the client's own, such as `new` or
+//! `session`, is numbered too. Types may be called `Result`, `Option` or `String`.
+//!
+//! # Recursive structs
+//!
+//! A field that leads back to its own struct is boxed. One that would require itself without end is an `Option`.
 
 mod emit;
 mod error;

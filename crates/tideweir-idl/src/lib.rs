@@ -16,6 +16,15 @@
 //! ```
 //!
 //! A [`Loader`] takes include directories and several files.
+//!
+//! # Differences from Apache's current compiler
+//!
+//! It also accepts `senum`, `slist`, `php_namespace` and other retired forms, and a type named `uuid`. It refuses:
+//!
+//! - a `string` constant that is not UTF-8, though comments may hold any bytes;
+//! - a number that runs into letters, such as `10L`;
+//! - types, values, typedef chains or `extends` more than 64 deep, and includes more than 200 deep;
+//! - a file over 64 MiB, and constants that expand to over 128 MiB.
 
 mod check;
 mod definition;

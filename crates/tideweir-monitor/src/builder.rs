@@ -101,6 +101,9 @@ impl Monitor {
     }
 
     /// Looks up host names with `resolve` instead of the system's resolver.
+    ///
+    /// Either is asked in the background: every minute while a target is connected, and every 5 s otherwise. If it
+    /// fails, the last addresses stay in use. A domain whose name servers hang holds up only its own names.
     pub fn resolver<F>(self, resolve: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = io::Result<Vec<IpAddr>>> + Send + 'static,

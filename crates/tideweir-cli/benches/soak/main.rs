@@ -3,6 +3,15 @@
 //!
 //! `cargo bench -p tideweir-cli --bench soak -- 20m` fails if a reply is wrong, if a call fails without cause, or if
 //! a process's memory or descriptors grow. It reads `/proc`, so it needs Linux.
+//!
+//! It calls one server, and the proxy in both modes in front of three more, in five transports: small, large, slow,
+//! pooled, oneway and cancelled calls. A backend is killed about every ten seconds. In detail, it fails if:
+//!
+//! - a reply is wrong, a oneway call to the server is lost or runs twice, or a call fails that began over a second
+//!   after a kill;
+//! - a process's median memory or descriptors in the last quarter of the run are above those of both the first two by
+//!   more than a tenth, plus 3 MiB or 10 descriptors;
+//! - a process has more sockets after the run than before.
 
 mod calls;
 mod fleet;

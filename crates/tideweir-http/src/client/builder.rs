@@ -93,6 +93,8 @@ impl ClientBuilder {
 
     /// Keeps the cookies that a host sets, and sends them back to it. Each client that is built has its own.
     ///
+    /// A cookie goes back to the same host and port, subject to its `Path`, `Secure` and expiry.
+    ///
     /// A request with its own `Authorization` or `Cookie` speaks for somebody else, so it neither gets nor leaves any.
     pub fn cookies(self, cookies: bool) -> Self {
         Self { cookies, ..self }

@@ -45,6 +45,8 @@ impl Client {
     }
 
     /// Sends any request. If its method is idempotent, it is sent again when its connection is lost.
+    ///
+    /// With `Transfer-Encoding: chunked`, the body is sent as one chunk.
     pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Bytes>, Error> {
         self.send_with(request, &options_for(request)).await
     }

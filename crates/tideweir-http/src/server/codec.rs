@@ -18,6 +18,17 @@ const FIELD_MEMORY: usize = 112;
 /// HTTP/1.1 for a server. [`service`](crate::service) makes one for each connection.
 ///
 /// Pipelined requests with a safe method run concurrently, others run alone, and responses leave in order.
+///
+/// - Middleware and a [`Service`] of your own get the request in a `Box`. Its trailers are checked and dropped.
+/// - `Expect: 100-continue` is answered in its turn, once the head has passed the checks below.
+/// - Keep-alive is the default in HTTP/1.1, and on request in HTTP/1.0. A response with `Connection: close` is the
+///   last.
+/// - The codec writes `Content-Length`, `Transfer-Encoding`, `Connection` and `Date`. No value can hold a line break.
+/// - For `HEAD`, 204 and 304, the body is not sent and a stream is not started. HTTP/1.0 gets streams without chunks.
+///
+/// Folded headers, ambiguous lengths, a missing or repeated `Host`, and any transfer coding but chunked are refused. So
+/// is a head over 64 KiB or 128 headers (414 or 431), and a body over the size limit (413). The refusal names the cause
+/// and follows the earlier responses, and then the connection closes.
 #[derive(Debug)]
 pub struct ServerCodec {
     requests: Requests,

@@ -78,6 +78,8 @@ impl ClientBuilder {
 
     /// Selects the HTTP transport, and changes its settings: the URL or path, credentials, other headers and cookies.
     ///
+    /// A response that is not a Thrift reply is an error, which gives its status and the start of its body.
+    ///
     /// ```
     /// # use tideweir_thrift::Client;
     /// let hive = Client::builder().http(|http| http.basic_auth("ada", "secret")).build("http://hive:10001/cliservice")?;

@@ -16,6 +16,9 @@ const INLINE_INFLATION: usize = 64 << 10;
 
 /// Thrift for a server. It detects the transport of each connection and the protocol of each call, and answers in kind.
 ///
+/// A reply echoes its call's sequence id and method name, whatever they are. A message that is marked as oneway is
+/// never answered. Nor is a call of a oneway method that is sent as an ordinary call, as Go's client sends it.
+///
 /// Generated services use it. So can one that has no IDL:
 ///
 /// ```

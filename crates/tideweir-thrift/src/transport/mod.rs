@@ -26,8 +26,19 @@ pub enum Transport {
     /// Messages follow each other with nothing between them. It is also called unframed.
     Buffered,
     /// Apache's THeader: frames with headers, a deadline and optional compression.
+    ///
+    /// The deadline is the header `client_timeout`, in milliseconds. Flag 1 allows replies in any order.
+    ///
+    /// A server inflates a compressed call of over 64 KiB off its I/O thread, once its memory budget has room, and
+    /// never compresses replies. A client inflates replies on its I/O thread.
     Header,
     /// The TTHeader of Kitex and Volo: frames with headers and a deadline.
+    ///
+    /// The deadline is key 12, in milliseconds. Flag 1 allows replies in any order. A multiplexed service's label is
+    /// the header `isn`, and a reply with the header `crrst` retires its connection.
+    ///
+    /// Numbered keys appear as the headers `tt-log-id`, `tt-env`, `tt-from-service`, `tt-from-cluster`, `tt-from-idc`,
+    /// `tt-from-method`, `tt-to-service`, `tt-to-cluster` and `tt-to-idc`.
     TtHeader,
     /// Frames, after a SASL exchange that authenticates the client.
     Sasl,

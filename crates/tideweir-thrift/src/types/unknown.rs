@@ -6,6 +6,8 @@ use crate::protocol::{
 };
 
 /// Fields, or a union's member, that the IDL does not know. They are written out again, in any protocol.
+///
+/// Only the IDL tells `binary` from `string`, so between JSON and the other protocols, text is taken for a `string`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct UnknownFields(Vec<UnknownField>);
 

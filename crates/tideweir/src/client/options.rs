@@ -85,6 +85,10 @@ impl Options {
     }
 
     /// How long the dial, the handshakes and the hook of a new connection may take together. The default is 10 s.
+    ///
+    /// After a failed dial, the pool backs off from 10 ms to 2 s. Meanwhile the backend is skipped, and calls that can
+    /// go nowhere else fail at once, unless the next dial is within 100 ms. A backend that leaves a dial unanswered for
+    /// 400 ms is skipped too.
     pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
         Self { connect_timeout, ..self }
     }
@@ -124,6 +128,10 @@ impl Options {
     }
 
     /// Overrides what the pool would conclude from the backend's behaviour.
+    ///
+    /// By default, about 1 ms' worth of quick calls share a connection. So when a method that is usually quick is slow,
+    /// it holds up the calls that shared its write. [`Pipelining::Never`] prevents that, and suits a serial server with
+    /// few connections.
     pub fn pipelining(self, pipelining: Pipelining) -> Self {
         Self { pipelining, ..self }
     }
@@ -154,6 +162,9 @@ impl Options {
     }
 
     /// How many failures in a row eject a backend. The default is 5; 0 means never.
+    ///
+    /// It stays out for 5 to 10 s, doubling up to 300 s if it fails again on its return. At most half of the backends
+    /// are ejected.
     pub fn eject_after(self, eject_after: u32) -> Self {
         Self { eject_after, ..self }
     }

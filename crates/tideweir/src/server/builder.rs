@@ -100,6 +100,9 @@ impl<S: Service> Server<S> {
     }
 
     /// Sets the watermarks on the unsent bytes of one connection. The defaults are 128 KiB and 64 KiB.
+    ///
+    /// They are the replies that the socket has not taken, and finished ones that wait behind an unfinished call. On
+    /// Linux the kernel holds at most 256 KiB more (`TCP_NOTSENT_LOWAT`).
     pub fn unsent_bytes(mut self, marks: Watermarks) -> Self {
         self.settings.unsent_bytes = marks;
         self
@@ -109,6 +112,19 @@ impl<S: Service> Server<S> {
     ///
     /// At worst it is exceeded by two calls, which are let through so that the server cannot jam, and by one
     /// reply for each thread.
+    ///
+    /// Past three quarters of the budget, a connection reads only small messages, and runs only a call whose reply
+    /// could leave at once. Past the whole budget, only two connections go on:
+    ///
+    /// - One has the *overdraft*, on which it finishes a large message or its oldest call, and so frees memory. Large
+    ///   messages need it from three quarters on.
+    /// - One has the *pass*, since that call may need a lock or a backend connection from a call that is held back. On
+    ///   the pass, such calls go on for as long as they produce little. One whose reply could leave gets it as soon as
+    ///   it is free, and any other after 50 ms.
+    ///
+    /// A connection's oldest call may wait for later ones whose replies do not fit, as in a gateway whose backend
+    /// answers those first. After the stall timeout they may use the rest of the budget. If that is not enough, the
+    /// connection is closed.
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         self.settings.memory_budget = bytes;
         self

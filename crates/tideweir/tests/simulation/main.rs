@@ -1,6 +1,20 @@
 //! Clients, a forwarding service and servers together, on a faulty network and a paused clock.
 //!
 //! A seed decides everything, so `TIDEWEIR_SEEDS=17` repeats a failure, and `TIDEWEIR_SEEDS=0..5000` looks for more.
+//!
+//! It chooses the orders, watermarks and message sizes, and the restarts, shutdowns, cancellations, deadlines, panics,
+//! oneway calls and streamed replies. The codecs and handlers keep their own counts, and check that:
+//!
+//! - each call ends once and by its deadline, with its own reply or a truthful error, and only idempotent calls run
+//!   twice;
+//! - calls start and replies leave in order, and barriers run alone;
+//! - the watermarks of both sides and the server's memory budget hold;
+//! - without faults, no oneway call is lost, a call that no limit holds back starts at once, and nothing stands still
+//!   for 150 ms;
+//! - every gauge returns to zero, and no task is left.
+//!
+//! One standstill is excused: a forwarder's oldest call waits for later ones, whose replies are streamed or do not fit
+//! the memory budget. Its calls must still end truthfully.
 
 mod caller;
 mod network;
