@@ -28,6 +28,7 @@ pub struct Config {
     pub share: bool,
     pub idle_timeout: Option<Spanned<Time>>,
     pub max_message_mib: Option<NonZeroU16>,
+    pub memory_budget_mib: Option<NonZeroU16>,
     pub linger: Option<Time>,
     pub idl: Option<Spanned<List<PathBuf>>>,
     pub include: List<PathBuf>,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tideweir::Intercepted;
 use tideweir_thrift::Transport;
 use tokio::sync::watch;
+use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::table::Table;
@@ -35,7 +36,9 @@ impl Proxy {
 
     pub fn replace(&self, table: Table) {
         if table.fixed != self.table().fixed {
-            tracing::warn!("`listen`, `idle_timeout` and `max_message_mib` change only with a restart: send SIGUSR2");
+            tracing::warn!(
+                "`listen`, `idle_timeout`, `max_message_mib` and `memory_budget_mib` need a restart: send SIGUSR2"
+            );
         }
         table.groups.values().for_each(|group| group.reload_certificates());
         *self.table.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(table);
@@ -103,9 +106,16 @@ impl Proxy {
             }
         };
         let patience = if table.share { table.fixed.idle_timeout } else { Duration::MAX };
+        let quiet = async {
+            self.closing().await;
+            sleep(QUIET).await;
+            // If this process was stalled, a call may have come without the runtime having looked yet.
+            yield_now().await;
+        };
         tokio::select! {
+            biased;
             detected = timeout(patience, detecting) => detected.ok()?,
-            () = async { self.closing().await; sleep(QUIET).await } => None,
+            () = quiet => None,
         }
     }
 }

@@ -89,6 +89,7 @@ fn start(args: &Args, proxy: &Arc<Proxy>) -> io::Result<Running> {
         .intercept(move |client| front.clone().receive(client))
         .idle_timeout(table.fixed.idle_timeout)
         .max_message_size(table.fixed.max_message_size)
+        .memory_budget(table.fixed.memory_budget)
         .shutdown_timeout(Duration::MAX)
         .threads(args.daemon.threads())
         .start()

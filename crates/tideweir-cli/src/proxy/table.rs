@@ -42,6 +42,7 @@ pub struct Fixed {
     pub listen: Vec<Address>,
     pub idle_timeout: Duration,
     pub max_message_size: usize,
+    pub memory_budget: usize,
 }
 
 pub struct Route {
@@ -64,6 +65,7 @@ impl Table {
             listen: config.listen.0.iter().map(|address| address.0.clone()).collect(),
             idle_timeout: Time::positive(&config.idle_timeout)?.unwrap_or(Duration::from_secs(600)),
             max_message_size: usize::from(config.max_message_mib.map_or(100, u16::from)) << 20,
+            memory_budget: usize::from(config.memory_budget_mib.map_or(256, u16::from)) << 20,
         };
         let (methods, knows_oneways) = methods::load(&config, folder, old.map(|old| &old.methods))?;
         let tls = config.tls.as_ref().map(|tls| server_tls(tls, folder)).transpose()?;

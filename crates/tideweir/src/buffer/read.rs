@@ -108,7 +108,7 @@ impl ReadBuf {
     }
 
     /// Whether the next read takes a larger buffer.
-    pub(crate) fn must_grow(&self) -> bool {
+    pub fn must_grow(&self) -> bool {
         let missing = self.missing();
         let worthwhile = if missing > 0 { missing.min(Self::READ_SIZE / 4) } else { Self::READ_SIZE / 4 };
         self.buffer.room() < worthwhile

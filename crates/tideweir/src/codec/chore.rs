@@ -31,7 +31,8 @@ impl Chore {
         (self.work)();
     }
 
-    pub(crate) fn memory(&self) -> usize {
+    /// The most bytes that it allocates.
+    pub fn memory(&self) -> usize {
         self.memory
     }
 }

@@ -2,13 +2,14 @@ use std::fmt;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_util::future::{Either, select};
 
 use super::Connection;
 use super::shared::{Phase, Seat};
 use crate::buffer::ReadBuf;
+use crate::codec::{Chore, ProtocolError};
 use crate::flow::Account;
 use crate::net::{Peer, Stream};
 
@@ -26,17 +27,46 @@ pub struct Intercepted {
 impl Intercepted {
     /// Reads once into `input`, when the server's memory budget allows. `held` is what else the connection holds.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, held: usize) -> Poll<io::Result<usize>> {
-        self.account.settle(held + self.input.memory(), false);
-        if self.input.must_grow() && !self.account.allows_reading(self.input.len(), cx.waker()) {
-            return Poll::Pending;
+        self.hold(held);
+        if self.input.must_grow() {
+            ready!(self.poll_room(cx, self.input.len()));
         }
         self.account.stop_waiting();
         let read = self.input.poll_read(cx, &mut self.stream);
         if read.is_pending() {
             self.input.shrink();
         }
-        self.account.settle(held + self.input.memory(), false);
+        self.hold(held);
         read
+    }
+
+    /// Charges the server's memory budget with `input` and `held` bytes, in place of what it was charged before.
+    pub fn hold(&mut self, held: usize) {
+        self.account.settle(held + self.input.memory(), false);
+    }
+
+    /// Waits until the budget allows `more` bytes, which the caller then takes and [holds](Self::hold).
+    ///
+    /// A connection waits for one thing at a time: this replaces an earlier wait, and so does a read.
+    pub fn poll_room(&mut self, cx: &mut Context<'_>, more: usize) -> Poll<()> {
+        if !self.account.allows_reading(more, cx.waker()) {
+            return Poll::Pending;
+        }
+        self.account.stop_waiting();
+        Poll::Ready(())
+    }
+
+    /// Does a codec's chore in one of the server's turns for them. First get [room](Self::poll_room) for its memory.
+    pub async fn run_chore(&mut self, chore: Chore, held: usize) -> Result<(), ProtocolError> {
+        self.hold(held + chore.memory());
+        let has_ended_well = self.connection.server().start_chore(chore).await;
+        if has_ended_well { Ok(()) } else { Err("its codec panicked".into()) }
+    }
+
+    /// Notes whether the client has stalled, and says whether it must then be dropped, since others want its memory.
+    pub fn must_make_room(&mut self, has_stalled: bool) -> bool {
+        self.account.set_stalled(has_stalled);
+        self.account.must_make_room()
     }
 }
 

@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
@@ -10,6 +11,7 @@ use tokio::time::Instant;
 
 use super::routes::Routes;
 use super::settings::Settings;
+use crate::codec::Chore;
 use crate::flow::{Admission, Budget, Waiters};
 use crate::net::Peer;
 use crate::stats::Recorder;
@@ -32,8 +34,8 @@ pub(crate) struct Shared {
     pub(crate) recorder: Recorder,
     /// Every connection's task, to be told when the phase changes.
     pub(super) connections: Waiters,
-    /// Turns at the [chores](crate::codec::Chore) of codecs.
-    pub(super) chores: Arc<Semaphore>,
+    /// Turns at the [chores](Chore) of codecs.
+    chores: Arc<Semaphore>,
     offload: Option<(Arc<Workers>, Semaphore)>,
     phase: AtomicU8,
     open: AtomicUsize,
@@ -83,6 +85,18 @@ impl Shared {
 
     pub(super) fn offload(&self) -> Option<&(Arc<Workers>, Semaphore)> {
         self.offload.as_ref()
+    }
+
+    /// The future says whether the chore ended without a panic.
+    ///
+    /// It does not go to a pool, where a login that waits for a directory would hold up the decoding of calls.
+    pub(super) fn start_chore(&self, chore: Chore) -> Pin<Box<dyn Future<Output = bool> + Send>> {
+        let turns = self.chores.clone();
+        Box::pin(async move {
+            let turn = turns.acquire_owned().await;
+            // The turn comes back with the result, so that it lasts as long as the work even if the connection does not.
+            tokio::task::spawn_blocking(move || (chore.run(), turn)).await.is_ok()
+        })
     }
 
     #[inline]

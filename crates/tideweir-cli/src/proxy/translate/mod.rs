@@ -2,6 +2,7 @@
 //!
 //! Calls and replies flow independently, and each side is read only when the other has taken all that is for it. A
 //! call that is never answered therefore holds up nothing, except where [`Translator::catch_up`] is needed.
+//! Whatever takes memory, be it a read from either side or inflation, first waits for room in the server's budget.
 
 use std::fmt::Display;
 use std::future::poll_fn;
@@ -13,9 +14,8 @@ use std::{io, mem};
 
 use futures_util::future::join_all;
 use tideweir::Intercepted;
-use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::client::Tunnel;
-use tideweir::codec::{self, ClientCodec as _, Content, Envelope, ProtocolError, Reuse, ServerCodec as _};
+use tideweir::buffer::WriteBuf;
+use tideweir::codec::{self, Chore, ClientCodec as _, Content, Envelope, ProtocolError, Reuse, ServerCodec as _};
 use tideweir::net::Stream;
 use tideweir_thrift::{
     ApplicationException, Call, ClientCodec, ExceptionKind, Protocol, Request, Response, ServerCodec, Str, Tag,
@@ -25,16 +25,22 @@ use tokio::io::AsyncWrite;
 use tokio::time::timeout;
 
 use self::ledger::Ledger;
+use self::link::Link;
+use self::pace::Pace;
 use super::front::{GOODBYE, Proxy, QUIET};
 use super::group::Group;
 use super::table::Table;
 
 mod ledger;
+mod link;
+mod pace;
 
 /// How long replies are awaited before the backend is asked whether any is coming.
 const PROBE_AFTER: Duration = Duration::from_millis(100);
 /// A method that no server has. Each answers it with an exception, in its turn.
 const PROBE: &str = "__tideweir_probe__";
+/// One read may bring a thousand times its size in compressed messages, so decoding pauses when this much is unsent.
+const BATCH: usize = 64 << 10;
 
 pub async fn run(client: Intercepted, transport: Transport, table: &Table, proxy: &Proxy) {
     let mut translator = Translator {
@@ -42,7 +48,10 @@ pub async fn run(client: Intercepted, transport: Transport, table: &Table, proxy
         client,
         transport,
         output: WriteBuf::new(),
+        pace: None,
         has_left: false,
+        in_hand: 0,
+        is_starved: false,
         links: Vec::new(),
         latest: None,
         ledger: Ledger::default(),
@@ -58,22 +67,18 @@ struct Translator {
     transport: Transport,
     codec: ServerCodec,
     output: WriteBuf,
+    /// While the client has not taken all of `output`.
+    pace: Option<Pace>,
     /// Nothing can be sent to the client any more. What it sent is still delivered.
     has_left: bool,
+    /// The size of a call that has been decoded and not yet forwarded.
+    in_hand: usize,
+    /// Replies wait for memory. They go before any call.
+    is_starved: bool,
     links: Vec<Link>,
     /// The group, name and protocol of the latest call that may be answered.
     latest: Option<(Arc<Group>, Str, Protocol)>,
     ledger: Ledger,
-}
-
-/// The connection to one group.
-struct Link {
-    group: Arc<Group>,
-    tunnel: Tunnel,
-    codec: ClientCodec,
-    input: ReadBuf,
-    output: WriteBuf,
-    ended: bool,
 }
 
 /// The client's connection has to close.
@@ -92,14 +97,23 @@ impl Translator {
             }
             match decoded {
                 Ok(Some(call)) => {
-                    let is_last = call.last;
-                    self.forward(call, table).await?;
+                    let (is_last, was_inflated) = (call.last, call.expansion > 0);
+                    self.in_hand = call.request.arguments().len();
+                    if was_inflated {
+                        self.client.hold(self.held());
+                    }
+                    let forwarded = self.forward(call, table).await;
+                    self.in_hand = 0;
+                    forwarded?;
                     if is_last {
                         return Ok(());
                     }
+                    if was_inflated && self.held() > BATCH {
+                        self.await_room(0).await?;
+                    }
                 }
                 Ok(None) => match self.codec.chore() {
-                    Some(chore) => tokio::task::spawn_blocking(|| chore.run()).await.map_err(|it| self.broken(it))?,
+                    Some(chore) => self.do_chore(chore).await?,
                     None if self.read(closing.as_mut()).await? == 0 => return Ok(()),
                     None => {}
                 },
@@ -111,15 +125,28 @@ impl Translator {
         }
     }
 
+    async fn do_chore(&mut self, chore: Chore) -> Result<(), Broken> {
+        self.await_room(chore.memory()).await?;
+        self.client.run_chore(chore, self.held()).await.map_err(|error| self.broken(error))
+    }
+
+    /// Waits until both sides have taken what is for them, and the budget allows `more` bytes.
+    async fn await_room(&mut self, more: usize) -> Result<(), Broken> {
+        poll_fn(|cx| {
+            self.pump(cx)?;
+            if self.takes_calls() { self.client.poll_room(cx, more).map(Ok) } else { Poll::Pending }
+        })
+        .await
+    }
+
     /// Reads once from the client. It gives 0 at the end, and between calls if the proxy is closing.
     async fn read(&mut self, mut closing: Pin<&mut impl Future>) -> Result<usize, Broken> {
         let is_within_call = !self.client.input.is_empty();
         let mut stalled = pin!(is_within_call.then(|| tokio::time::sleep(GOODBYE)));
         poll_fn(|cx| {
             self.pump(cx)?;
-            let held = self.links.iter().map(|link| link.input.memory() + link.output.memory()).sum::<usize>();
-            let has_room = self.links.iter().all(|link| link.output.is_empty()) && self.output.is_empty();
-            if has_room && let Poll::Ready(read) = self.client.poll_read(cx, held + self.output.memory()) {
+            let has_room = self.takes_calls();
+            if has_room && let Poll::Ready(read) = self.client.poll_read(cx, self.held()) {
                 self.has_left |= read.is_err();
                 return Poll::Ready(Ok(read.unwrap_or(0)));
             }
@@ -223,12 +250,16 @@ impl Translator {
     }
 
     async fn close(mut self) {
-        let backends = mem::take(&mut self.links).into_iter().map(|mut link| async move {
+        let links = mem::take(&mut self.links);
+        let held: usize = links.iter().map(Link::memory).sum();
+        let backends = links.into_iter().map(|mut link| async move {
             let _ = timeout(GOODBYE, poll_fn(|cx| send(cx, &mut link.output, &mut link.tunnel.stream))).await;
             link.tunnel.stream.linger(GOODBYE).await;
         });
         let client = async {
-            let _ = poll_fn(|cx| send(cx, &mut self.output, &mut self.client.stream)).await;
+            self.client.hold(held + self.output.memory());
+            poll_fn(|cx| self.deliver(cx)).await;
+            self.client.hold(held);
             self.client.stream.linger(GOODBYE).await;
         };
         tokio::join!(client, join_all(backends));
@@ -238,13 +269,13 @@ impl Translator {
     fn pump(&mut self, cx: &mut Context<'_>) -> Result<(), Broken> {
         let mut moved = true;
         while mem::take(&mut moved) {
-            let sent = send(cx, &mut self.output, &mut self.client.stream);
-            self.has_left |= matches!(sent, Poll::Ready(Err(_)));
+            let sent = self.deliver(cx);
+            self.is_starved = false;
             for index in 0..self.links.len() {
                 let link = &mut self.links[index];
                 // A backend that takes nothing more will show that by ending its replies.
                 let _ = send(cx, &mut link.output, &mut link.tunnel.stream);
-                if sent.is_ready() && !link.ended {
+                if sent.is_ready() && !link.ended && !self.is_starved {
                     moved |= self.take_replies(cx, index).unwrap_or_else(|error| {
                         self.links[index].ended = true;
                         self.broken(format_args!("bad reply from {}: {error}", self.links[index].tunnel.endpoint()));
@@ -257,17 +288,47 @@ impl Translator {
                 self.links.retain(|link| !link.ended || !link.codec.answers_oneway());
             }
         }
+        self.client.hold(self.held());
         if self.links.iter().any(|link| link.ended) { Err(Broken) } else { Ok(()) }
     }
 
-    /// Reads once from a backend, and says whether anything came of it.
+    /// Writes to the client. One that has stalled is dropped if others want the memory that it holds.
+    fn deliver(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let unsent = self.output.len();
+        if let Poll::Ready(sent) = send(cx, &mut self.output, &mut self.client.stream) {
+            self.has_left |= sent.is_err();
+        } else {
+            let pace = self.pace.get_or_insert_with(Pace::new);
+            pace.taken += unsent - self.output.len();
+            while !self.client.must_make_room(ready!(pace.poll_stalled(cx))) {}
+            self.broken(format_args!("it has stalled holding {unsent} bytes, and memory is short"));
+            (self.client.stream, self.output) = (Stream::other(tokio::io::empty()), WriteBuf::new());
+            self.has_left = true;
+        }
+        if self.pace.take().is_some() {
+            self.client.must_make_room(false);
+        }
+        Poll::Ready(())
+    }
+
+    /// Reads at most once from a backend, and says whether anything came of it.
     fn take_replies(&mut self, cx: &mut Context<'_>, index: usize) -> Result<bool, ProtocolError> {
+        self.client.hold(self.held());
         let link = &mut self.links[index];
-        let Poll::Ready(read) = link.input.poll_read(cx, &mut link.tunnel.stream) else {
-            link.input.shrink();
-            return Ok(false);
-        };
-        link.ended = !matches!(read, Ok(1..));
+        if link.is_interrupted || link.input.must_grow() {
+            let more = if link.is_interrupted { 0 } else { link.input.len() };
+            self.is_starved = self.client.poll_room(cx, more).is_pending();
+            if self.is_starved {
+                return Ok(false);
+            }
+        }
+        if !mem::take(&mut link.is_interrupted) {
+            let Poll::Ready(read) = link.input.poll_read(cx, &mut link.tunnel.stream) else {
+                link.input.shrink();
+                return Ok(false);
+            };
+            link.ended = !matches!(read, Ok(1..));
+        }
         let decode = if link.ended { ClientCodec::decode_eof } else { ClientCodec::decode };
         while let Some(reply) = decode(&mut link.codec, &mut link.input)? {
             link.ended |= reply.reuse != Reuse::Keep && link.codec.answers_oneway();
@@ -279,8 +340,22 @@ impl Translator {
             if let Some((tag, response)) = response {
                 self.codec.encode(tag, response, &mut self.output);
             }
+            if self.output.len() > BATCH && !link.ended {
+                link.input.shrink();
+                link.is_interrupted = true;
+                break;
+            }
         }
         Ok(true)
+    }
+
+    fn takes_calls(&self) -> bool {
+        !self.is_starved && self.output.is_empty() && self.links.iter().all(|link| link.output.is_empty())
+    }
+
+    /// All its memory but the client's input.
+    fn held(&self) -> usize {
+        self.in_hand + self.output.memory() + self.links.iter().map(Link::memory).sum::<usize>()
     }
 
     fn link_to(&mut self, group: &Arc<Group>) -> Option<&mut Link> {
@@ -290,19 +365,6 @@ impl Translator {
     fn broken(&self, why: impl Display) -> Broken {
         self.client.connection.warn(format_args!("closing a connection: {why}"));
         Broken
-    }
-}
-
-impl Link {
-    async fn open(group: &Arc<Group>, clients_transport: Transport) -> Result<Self, ProtocolError> {
-        let transport = group.transport.unwrap_or(clients_transport);
-        if transport == Transport::Sasl {
-            return Err("its route leads to a server that wants SASL, and the client does not use that".into());
-        }
-        let tunnel = group.client.tunnel().await?;
-        let codec = group.builder.clone().transport(transport).in_order().codec(tunnel.endpoint());
-        let (input, output) = Default::default();
-        Ok(Self { group: group.clone(), tunnel, codec, input, output, ended: false })
     }
 }
 

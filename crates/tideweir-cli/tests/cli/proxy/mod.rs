@@ -1,5 +1,6 @@
 //! `tideweir proxy`, with the test playing both the client and the backend.
 
+mod memory;
 mod peer;
 mod relay;
 mod restart;
@@ -17,8 +18,8 @@ use self::peer::{PATIENCE, Peer};
 use crate::command::{file, tideweir};
 
 /// A running proxy, which is killed when this is dropped.
-struct Proxy {
-    address: String,
+pub struct Proxy {
+    pub address: String,
     /// The process that is serving, which after a restart is not `first`.
     pid: Pid,
     first: Child,
@@ -30,7 +31,7 @@ impl Proxy {
         Self::start(tideweir(&["proxy", "--listen", "127.0.0.1:0", "--backend", backend]).args(flags))
     }
 
-    fn with_file(name: &str, text: &str) -> Self {
+    pub fn with_file(name: &str, text: &str) -> Self {
         let path = file(name, &format!("listen = '127.0.0.1:0'\n{text}"));
         Self::start(&mut tideweir(&["proxy", "--config", &path]))
     }

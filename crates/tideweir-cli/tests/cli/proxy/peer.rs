@@ -135,6 +135,11 @@ impl Backend {
         self.accepted.recv_timeout(PATIENCE).unwrap()
     }
 
+    /// The connections that have come, and any that follow at once. A slow machine can only make them fewer.
+    pub fn accept_all(&self) -> impl Iterator<Item = Peer> {
+        std::iter::from_fn(|| self.accepted.recv_timeout(Duration::from_millis(500)).ok())
+    }
+
     /// Serves each connection on a thread, with a reply for each call that `handle` gives one for.
     pub fn serve(self, handle: impl Fn(Message) -> Option<Message> + Clone + Send + 'static) -> String {
         thread::spawn(move || {

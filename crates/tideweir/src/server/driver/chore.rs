@@ -38,7 +38,7 @@ impl<S: Host> Turn<'_, '_, S> {
             }
         }
         let (memory, mut running) = match self.work.errand.take() {
-            Some(Errand::AwaitingMemory(chore)) => self.start_chore(chore),
+            Some(Errand::AwaitingMemory(chore)) => (chore.memory(), self.server.start_chore(chore)),
             Some(Errand::Started(memory, running)) => (memory, running),
             None => return Continue(()),
         };
@@ -54,16 +54,5 @@ impl<S: Host> Turn<'_, '_, S> {
             }
         }
         Break(None)
-    }
-
-    /// It does not go to a pool, where a login that waits for a directory would hold up the decoding of calls.
-    fn start_chore(&self, chore: Chore) -> (usize, Pin<Box<dyn Future<Output = bool> + Send>>) {
-        let (memory, turns) = (chore.memory(), self.server.chores.clone());
-        let running = async move {
-            let turn = turns.acquire_owned().await;
-            // The turn comes back with the result, so that it lasts as long as the work even if the connection does not.
-            tokio::task::spawn_blocking(move || (chore.run(), turn)).await.is_ok()
-        };
-        (memory, Box::pin(running))
     }
 }
