@@ -1,4 +1,4 @@
-use std::task::{Context, Waker};
+use std::task::Context;
 
 use tideweir::client::{CallOptions, Connector, Endpoint, Error, ErrorKind, Options, Pipeline};
 use tideweir::codec::ClientCodec;
@@ -19,10 +19,6 @@ pub(crate) trait Check: Send + Sync + 'static {
 
     /// Whether the link can serve another probe, given all that has arrived on it. If so, a close wakes `cx`.
     fn poll_open(link: &mut Self::Link, cx: &mut Context<'_>) -> bool;
-
-    fn is_open(link: &mut Self::Link) -> bool {
-        Self::poll_open(link, &mut Context::from_waker(Waker::noop()))
-    }
 }
 
 pub(super) struct Calls<C: ClientCodec> {

@@ -37,6 +37,8 @@ impl From<Error> for Fault {
             (ErrorKind::Connect, _) => Self::Remote(describe("cannot connect")),
             (ErrorKind::ConnectionLost, _) => Self::Lost(describe("lost the connection")),
             (ErrorKind::Invalid, _) => Self::Local(describe("the probe cannot be sent")),
+            // These bytes came before the call was sent, so the connection was already spoiled.
+            (ErrorKind::Protocol, _) if !error.may_have_run() => Self::Lost(describe("bad reply")),
             _ => Self::Remote(describe("bad reply")),
         }
     }

@@ -1,6 +1,7 @@
+use std::future::poll_fn;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tideweir::client::{CallOptions, Endpoint};
@@ -54,7 +55,7 @@ impl<C: Check> Line<C> {
         self.held_up_by = None;
         let has_moved =
             |kept: &Kept<_>| self.host.as_ref().zip(kept.address).is_some_and(|(host, at)| !host.has(at, now));
-        self.kept.take_if(|kept| !C::is_open(&mut kept.link) || has_moved(kept));
+        self.kept.take_if(|kept| has_moved(kept));
         loop {
             let is_new = self.kept.is_none();
             let kept = match &mut self.kept {
@@ -66,7 +67,13 @@ impl<C: Check> Line<C> {
                 None => return Err(Fault::Local("the monitor was too busy to connect".to_owned())),
             };
             let result = self.check.ask(&mut kept.link, &self.options).await;
-            self.kept.take_if(|kept| result.is_err() || !C::is_open(&mut kept.link) || !descriptors.can_spare());
+            self.kept.take_if(|_| result.is_err() || !descriptors.can_spare());
+            // This look also frees the connection's read buffer.
+            poll_fn(|cx| {
+                self.mind(cx);
+                Poll::Ready(())
+            })
+            .await;
             // A server may close an idle connection at any moment, which is no failure.
             if is_new || !matches!(result, Err(Fault::Lost(_))) {
                 return result;
@@ -74,7 +81,7 @@ impl<C: Check> Line<C> {
         }
     }
 
-    /// Between probes, lets go of the kept connection as soon as the server closes it.
+    /// Lets go of the kept connection if the server has closed it. Otherwise a close wakes `cx`.
     pub(super) fn mind(&mut self, cx: &mut Context<'_>) {
         self.kept.take_if(|kept| !C::poll_open(&mut kept.link, cx));
     }
