@@ -1,5 +1,6 @@
 //! `tideweir monitor`: the command line of `tideweir_monitor`.
 
+mod etcd;
 mod output;
 mod probe;
 
@@ -14,6 +15,7 @@ use tideweir_monitor::{Error, Monitor, Shard, State};
 use tokio::runtime::Builder;
 use tokio::task::spawn_blocking;
 
+use self::etcd::EtcdArgs;
 use self::output::Format;
 use self::probe::ProbeArgs;
 use crate::connect::ConnectArgs;
@@ -73,6 +75,9 @@ pub struct Args {
 
     #[command(flatten)]
     connect: ConnectArgs,
+
+    #[command(flatten)]
+    etcd: EtcdArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -98,7 +103,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Args {
     fn monitor(&self) -> anyhow::Result<Monitor> {
         let is_file = !self.targets.contains(':') || Path::new(&self.targets).exists();
-        let monitor = if is_file { Monitor::new(Backends::file(&self.targets)) } else { Monitor::new(&self.targets) };
+        let monitor = match self.etcd.backends(&self.targets)? {
+            Some(backends) => Monitor::new(backends),
+            None if is_file => Monitor::new(Backends::file(&self.targets)),
+            None => Monitor::new(&self.targets),
+        };
         let timeout = Some(self.connect.timeout).filter(|timeout| !timeout.is_zero()).unwrap_or(self.interval);
         let monitor = monitor.probe(self.probe.build(&self.connect)?).interval(self.interval).timeout(timeout);
         Ok(self.shard.into_iter().fold(monitor, Monitor::shard).down_after(self.down_after).up_after(self.up_after))

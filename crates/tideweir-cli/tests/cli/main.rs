@@ -4,6 +4,7 @@ mod bench;
 mod call;
 mod command;
 mod demo;
+mod etcd;
 mod idl;
 mod monitor;
 mod proxy;

@@ -56,6 +56,9 @@ impl Gateway {
         stream.write_all(request.as_bytes()).await?;
         stream.flush().await?;
         let mut messages = Messages(BufReader::new(stream));
+        if messages.0.fill_buf().await?.is_empty() {
+            return Err(io::Error::other("it closed the connection without answering; it may expect TLS"));
+        }
         let status = messages.line().await?;
         while !messages.line().await?.is_empty() {}
         if status.split(' ').nth(1) != Some("200") {
