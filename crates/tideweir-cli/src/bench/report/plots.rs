@@ -6,8 +6,6 @@ use super::chart::{Axis, Chart, Line, Point};
 use crate::bench::results::{Measurement, Micros, Percentiles, Results, Series};
 use crate::bench::units::{Count, Short, Time, significant};
 
-const HALF_WIDTH: f64 = 520.0;
-const FULL_WIDTH: f64 = 1100.0;
 const OFFERED: &str = "offered load, calls a second";
 
 pub fn goodput(results: &Results) -> Chart {
@@ -22,7 +20,7 @@ pub fn goodput(results: &Results) -> Chart {
     Chart {
         title: "Goodput",
         caption: "Calls served in time, a second".into(),
-        width: HALF_WIDTH,
+        is_wide: false,
         x_title: OFFERED,
         x,
         y,
@@ -48,7 +46,7 @@ pub fn latency(results: &Results) -> Chart {
     let slo = results.runs().next().map(|run| run.slo.0).filter(|slo| slo.as_secs_f64() < y.top());
     let guide = slo.map(|slo| ([0.0, x.top()].map(|x| (x, slo.as_secs_f64())), format!("late after {}", Time(slo))));
     let caption = "Of the calls that were neither refused nor failed".into();
-    Chart { title: "Latency", caption, width: HALF_WIDTH, x_title: OFFERED, x, y, guide, lines }
+    Chart { title: "Latency", caption, is_wide: false, x_title: OFFERED, x, y, guide, lines }
 }
 
 /// Latency by percentile, with as much room for each further nine as for the first.
@@ -70,7 +68,7 @@ pub fn distribution(results: &Results) -> Chart {
     let rarities = lines.iter().flat_map(|line| &line.points).map(|point| point.x);
     let x = Axis::logarithmic(rarities, |rarity| format!("{}%", significant(100.0 - 100.0 / rarity, 12)));
     let (caption, y) = ("The time within which each share of the calls returned".into(), time_axis(&lines));
-    Chart { title: "Latency distribution", caption, width: FULL_WIDTH, x_title: "percentile", x, y, guide: None, lines }
+    Chart { title: "Latency distribution", caption, is_wide: true, x_title: "percentile", x, y, guide: None, lines }
 }
 
 /// The heaviest load, the heaviest that was nearly all served, and the lightest.
