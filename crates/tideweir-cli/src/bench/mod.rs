@@ -140,7 +140,7 @@ impl Bench<'_> {
             generator = Generator::connect(target, self.results.connections, self.results.threads) => generator?,
             () = signals.next() => bail!("interrupted while connecting"),
         };
-        let mut session = Session { generator, signals: &mut signals, interrupted: false };
+        let mut session = Session::new(generator, self.results.connections, &mut signals);
 
         let slo = args.slo.unwrap_or(timeout);
         if let Some(warmup) = args.warmup {

@@ -1,7 +1,7 @@
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -12,15 +12,45 @@ use crate::daemon::StopSignals;
 
 const REDRAW: Duration = Duration::from_millis(100);
 const BAR_STEPS: u64 = 1000;
+/// How long a server gets to work off the calls that timed out, beyond twice the time for which they were sent.
+const RECOVERY: Duration = Duration::from_secs(10);
 
 /// Runs loads against one server, with a progress bar, until it is interrupted.
 pub struct Session<'a> {
-    pub generator: Generator,
-    pub signals: &'a mut StopSignals,
+    generator: Generator,
+    connections: u64,
+    signals: &'a mut StopSignals,
+    /// How long the last load lasted, if some of its calls timed out.
+    overrun: Option<Duration>,
     pub interrupted: bool,
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    pub fn new(generator: Generator, connections: usize, signals: &'a mut StopSignals) -> Self {
+        Self { generator, connections: connections as u64, signals, overrun: None, interrupted: false }
+    }
+
+    /// If calls have timed out, waits until the server answers again, and reopens the connections.
+    ///
+    /// The server may still be at work on those calls, which would be charged to the next load.
+    pub async fn recover(&mut self) -> anyhow::Result<()> {
+        let Some(overrun) = self.overrun else { return Ok(()) };
+        let give_up_at = Instant::now() + RECOVERY + 2 * overrun;
+        let mut calls = 1;
+        while !self.interrupted && Instant::now() < give_up_at {
+            let load = Load::Closed { depth: 1, duration: RECOVERY, calls };
+            match self.measure("waiting for the server", load, Duration::MAX).await?.timed_out {
+                0 if calls == self.connections => return Ok(()),
+                0 => calls = self.connections,
+                _ => calls = 1,
+            }
+        }
+        if !self.interrupted {
+            super::warn("calls still time out, so the next step may be charged for the one before".into());
+        }
+        Ok(())
+    }
+
     /// Runs a load. If it is interrupted, the measurement is of the calls so far.
     pub async fn measure(&mut self, stage: &str, load: Load, slo: Duration) -> anyhow::Result<Measurement> {
         let style = ProgressStyle::with_template("{prefix:.bold} {bar:24.cyan/dim} {wide_msg}")?.progress_chars("━╸─");
@@ -46,7 +76,9 @@ impl Session<'_> {
         };
         bar.finish_and_clear();
         self.interrupted = job.stop.load(Relaxed);
-        Ok(Measurement::new(load, slo, tally?, self.interrupted))
+        let run = Measurement::new(load, slo, tally?, self.interrupted);
+        self.overrun = (run.timed_out > 0).then(|| load.duration());
+        Ok(run)
     }
 }
 

@@ -37,6 +37,9 @@ pub async fn estimate(
         let (stage, load) = (format!("probing {}/s", Count(rate)), Load::open(rate, PROBE_TIME));
         let probe = session.measure(&stage, load, slo.unwrap_or(timeout)).await?;
         best = best.max(probe.throughput);
+        if best > 0.0 && !probe.is_overloaded() {
+            session.recover().await?;
+        }
         if session.interrupted || best == 0.0 {
             return Ok(Err(probe));
         }
@@ -61,7 +64,11 @@ pub async fn steps(
     let mut runs: Vec<Measurement> = Vec::new();
     for share in STEPS.into_iter().chain(further) {
         let is_past_capacity = runs.iter().rev().take_while(|run| run.is_overloaded()).count() >= 2;
-        if session.interrupted || (is_past_capacity && runs.len() >= STEPS.len()) {
+        if is_past_capacity && runs.len() >= STEPS.len() {
+            break;
+        }
+        session.recover().await?;
+        if session.interrupted {
             break;
         }
         let rate = significant(estimate.capacity * share, 3);

@@ -2,6 +2,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -52,12 +53,16 @@ fn mock(connections: usize, script: impl Fn(&mut TcpStream) + Send + 'static) ->
 
 /// Reads a framed call that has no arguments set, and makes it the reply of a `void` method.
 fn reply_to_next(stream: &mut impl Read) -> Vec<u8> {
+    try_reply_to_next(stream).unwrap()
+}
+
+fn try_reply_to_next(stream: &mut impl Read) -> std::io::Result<Vec<u8>> {
     let mut frame = vec![0; 4];
-    stream.read_exact(&mut frame).unwrap();
+    stream.read_exact(&mut frame)?;
     frame.resize(4 + usize::from(frame[3]), 0);
-    stream.read_exact(&mut frame[4..]).unwrap();
+    stream.read_exact(&mut frame[4..])?;
     frame[7] = 2;
-    frame
+    Ok(frame)
 }
 
 #[test]
@@ -117,23 +122,11 @@ fn a_closed_loop_of_few_slow_calls_is_timed_to_its_last_reply() {
 }
 
 #[test]
-fn a_closed_loop_s_rate_does_not_depend_on_where_its_duration_cuts_a_call() {
-    for duration in ["1900ms", "100ms"] {
-        let finished =
-            run(&["bench", "--demo", "pause", r#"{"micros": 1000000}"#, "-c", "1", "-d", duration, "--json"]);
-        let run = &json(&finished)["servers"][0]["runs"][0];
-        // One caller makes a call in each latency.
-        let calls_per_latency = run["goodput"].as_f64().unwrap() * run["latency_us"]["max"].as_f64().unwrap() / 1e6;
-        assert!((0.8..1.5).contains(&calls_per_latency), "{run}");
-    }
-}
-
-#[test]
 fn a_server_that_has_answered_is_not_taken_for_the_wrong_kind() {
     // It serves the warm-up and then hangs up on each call, as one that is being restarted may.
-    let first = std::sync::atomic::AtomicBool::new(true);
+    let first = AtomicBool::new(true);
     let address = mock(3, move |stream| {
-        if first.swap(false, std::sync::atomic::Ordering::Relaxed) {
+        if first.swap(false, Ordering::Relaxed) {
             let reply = reply_to_next(stream);
             stream.write_all(&reply).unwrap();
         }
@@ -161,10 +154,10 @@ fn arguments_are_used_in_turn_and_failures_are_counted_by_reason() {
 fn calls_that_get_no_reply_are_late_and_stay_in_the_percentiles() {
     let server = shop();
     let lines = "{}\n{\"forever\": true}\n";
-    let args = "hang - --connections 2 --rate 20 --calls 4 --timeout 2s --json";
+    let args = "hang - --connections 2 --rate 20 --calls 4 --timeout 3s --json";
     let run = &json(&finish(&mut command(&server.address, args), lines))["servers"][0]["runs"][0];
     assert_eq!((outcomes(run), &run["timed_out"]), ([4, 2, 0, 0, 2], &2.into()));
-    assert!(run["latency_us"]["p90"].as_f64() >= Some(2e6));
+    assert!(run["latency_us"]["p90"].as_f64() >= Some(3e6));
 }
 
 #[test]
@@ -188,7 +181,7 @@ fn calls_to_a_server_that_stops_reading_time_out() {
             stream.write_all(&reply).unwrap();
             keep.send(stream.try_clone().unwrap()).unwrap();
         });
-        let args = format!("crash - -c 1 {load} --calls 40 --timeout 2s --json");
+        let args = format!("crash - -c 1 {load} --calls 40 --timeout 3s --json");
         let finished = finish(&mut command(&address, &args), &lines);
         assert_eq!(outcomes(&json(&finished)["servers"][0]["runs"][0]), [40, 1, 0, 0, 39], "{load}");
     }
@@ -207,7 +200,11 @@ fn a_server_that_goes_down_and_returns_is_loaded_again() {
             let reply = reply_to_next(stream);
             stream.write_all(&reply).unwrap();
         };
-        answer(&mut { first }.accept().unwrap().0);
+        let mut stream = first.accept().unwrap().0;
+        // Closing the listener would not do: a process that another test is starting may have a copy of it.
+        std::fs::remove_file(socket).unwrap();
+        answer(&mut stream);
+        drop(stream);
         std::thread::sleep(Duration::from_millis(300));
         let mut stream = listen().accept().unwrap().0;
         loop {
@@ -238,8 +235,38 @@ fn an_interruption_prints_the_results_so_far() {
 
 #[test]
 fn it_warns_when_it_cannot_keep_up() {
-    let address = mock(1, |stream| drop(std::io::copy(stream, &mut std::io::sink())));
-    bench(&address, "note -c 1 --rate 1000M --calls 50000").complained(0, "bench was itself a bottleneck");
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let child = command(&address, "note -c 1 --rate 100 --duration 1h").spawn().unwrap();
+    let (mut stream, signal) = (listener.accept().unwrap().0, |it| kill_process(Pid::from_child(&child), it).unwrap());
+    reply_to_next(&mut stream);
+    signal(Signal::STOP);
+    std::thread::sleep(Duration::from_secs(2));
+    signal(Signal::CONT);
+    // Whatever was sent before the stop is here by now, so more calls than that show it to be running again.
+    let sent = rustix::io::ioctl_fionread(&stream).unwrap();
+    stream.read_exact(&mut vec![0; sent as usize + 1000]).unwrap();
+    signal(Signal::INT);
+    std::io::copy(&mut stream, &mut std::io::sink()).unwrap();
+    let warning = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    assert!(warning.contains("bench was itself a bottleneck"), "{warning}");
+}
+
+#[test]
+fn a_sweep_does_not_charge_a_step_for_the_calls_that_timed_out_before_it() {
+    // It takes one call at a time. The eleventh takes so long that the rest of the first probe times out behind it.
+    let calls = AtomicUsize::new(0);
+    let address = mock(usize::MAX, move |stream| {
+        while let Ok(reply) = try_reply_to_next(stream) {
+            let is_slow = calls.fetch_add(1, Ordering::Relaxed) == 10;
+            std::thread::sleep(Duration::from_millis(if is_slow { 7000 } else { 10 }));
+            let _ = stream.write_all(&reply);
+        }
+    });
+    let args = "hang -c 1 --sweep --rate 40 --duration 200ms --timeout 3s --slo 3s --json";
+    let results = json(&bench(&address, args));
+    let first = &results["servers"][0]["runs"][0];
+    assert_eq!((outcomes(first), &first["reconnects"]), ([1, 1, 0, 0, 0], &0.into()), "{first}");
 }
 
 #[test]

@@ -99,8 +99,10 @@ impl Lane {
     }
 
     /// Forgets a run that has ended, and returns how often it reconnected.
-    pub fn reset(&self) -> u64 {
-        self.pipeline.borrow_mut().take_if(|pipeline| pipeline.awaited() > 0);
+    ///
+    /// A connection that may still owe replies is closed, since the next run's calls would queue behind them.
+    pub fn reset(&self, had_timeouts: bool) -> u64 {
+        self.pipeline.borrow_mut().take_if(|pipeline| had_timeouts || pipeline.awaited() > 0);
         self.waiting.take();
         self.unfinished.set(0);
         self.reconnects.take()

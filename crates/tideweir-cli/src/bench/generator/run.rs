@@ -155,7 +155,7 @@ impl Run {
         } else {
             tally.time_out(self.target.timeout, unfinished + tally.unsent);
         }
-        tally.reconnects = self.lanes.iter().map(Lane::reset).sum();
+        tally.reconnects = self.lanes.iter().map(|lane| lane.reset(tally.timed_out > 0)).sum();
         // Any thread is busy while it starts its first calls, so a very short run proves nothing.
         tally.busy = sending.saturating_sub(idle).div_duration_f64(sending.max(TICK));
         tally.sending = if is_open { sending } else { self.job.start.elapsed() };

@@ -175,3 +175,23 @@ impl Latencies {
 fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::generator::Load;
+    use crate::bench::results::Measurement;
+
+    #[test]
+    fn a_closed_loop_s_rate_does_not_depend_on_where_its_duration_cuts_a_call() {
+        let (start, latency) = (Instant::now(), Duration::from_secs(1));
+        for duration in [100, 1100, 1900, 2500].map(Duration::from_millis) {
+            let (arrivals, calls) = (Arrivals::within(duration, Some(start)), duration.as_secs() as u32 + 1);
+            let mut tally = Tally { answered: arrivals, served: arrivals, sending: latency * calls, ..Tally::new() };
+            (1..=calls).for_each(|call| tally.answer(start + latency * call, latency, true));
+            let load = Load::Closed { depth: 1, duration, calls: u64::MAX };
+            let goodput = Measurement::new(load, latency, tally, false).goodput;
+            assert!((0.99..1.01).contains(&goodput), "{goodput} calls a second over {duration:?}");
+        }
+    }
+}
