@@ -66,7 +66,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, log } = Cli::parse();
-    let to_stderr = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    let to_stderr = tracing_subscriber::fmt::layer().with_ansi(false).with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(to_stderr).with(Targets::new().with_target("tideweir", log)).init();
 
     let outcome = match command {
