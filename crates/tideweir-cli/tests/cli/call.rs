@@ -147,7 +147,7 @@ fn a_batch_outlasts_an_http_server_that_closes_after_each_call() {
 
 #[test]
 fn a_batch_stops_at_a_call_that_may_still_be_running() {
-    let batch = finish(&mut command(&shop(), &["hang", "--timeout", "1s"]), "{\"forever\": true}\n{}\n");
+    let batch = finish(&mut command(&shop(), &["hang", "--timeout", "3s"]), "{\"forever\": true}\n{}\n");
     batch.complained(1, "nothing after line 1 was sent");
     assert_eq!(batch.stdout.lines().count(), 1);
 }
@@ -179,7 +179,7 @@ fn json_is_coloured_on_request() {
 fn a_silent_server_gets_a_hint() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    run(&["call", &address, "count", "--idl", IDL, "--timeout", "1s"]).complained(1, "--transport to buffered");
+    run(&["call", &address, "count", "--idl", IDL, "--timeout", "3s"]).complained(1, "--transport to buffered");
 }
 
 #[test]

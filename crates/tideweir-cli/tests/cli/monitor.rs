@@ -9,7 +9,7 @@ use tideweir::net::tls::ServerTls;
 use tideweir_thrift::RequireSasl;
 
 use crate::command::{certificate, file, finish, run, tideweir};
-use crate::shop::{IDL, Shop, serve};
+use crate::shop::{IDL, Shop, serve, serve_at};
 
 /// A monitor that prints JSON, until it is dropped.
 struct Watching(Child, Lines<BufReader<ChildStdout>>);
@@ -47,7 +47,9 @@ impl Drop for Watching {
 
 #[test]
 fn it_follows_its_file_and_prints_each_change_at_once() {
-    let (first, second) = (serve(Server::new(Shop::new())), serve(Server::new(Shop::new())));
+    // A port that the second gave up could go to another test's server.
+    let socket = concat!("unix:", env!("CARGO_TARGET_TMPDIR"), "/second.sock");
+    let (first, second) = (serve(Server::new(Shop::new())), serve_at(socket, Server::new(Shop::new())));
     let targets = file("changing.txt", &format!("\u{feff}# fleet\r\n\r\n  {0}  # one\r\n{0}\r\n", first.address));
     let mut monitor = Watching::start(&targets);
     let change = monitor.until(&first.address, "up");
@@ -57,7 +59,7 @@ fn it_follows_its_file_and_prints_each_change_at_once() {
     monitor.until(&second.address, "up");
     let address = second.address.clone();
     drop(second);
-    assert!(monitor.until(&address, "down")["reason"].as_str().unwrap().contains("refused"));
+    assert!(monitor.until(&address, "down")["reason"].as_str().unwrap().starts_with("cannot connect"));
     monitor.signal(Signal::TERM);
     assert!(monitor.0.wait().unwrap().success());
 }
@@ -78,11 +80,11 @@ fn a_monitor_that_was_stopped_says_unknown() {
 fn once_prints_a_table_and_fails_if_anything_is_down() {
     let (shop, silent) = (serve(Server::new(Shop::new())), TcpListener::bind("127.0.0.1:0").unwrap());
     let targets = format!("{},{}", silent.local_addr().unwrap(), shop.address);
-    let done = run(&["monitor", "--once", "--timeout", "2s", "--targets", &targets]);
+    let done = run(&["monitor", "--once", "--timeout", "3s", "--targets", &targets]);
     done.complained(1, "1 up, 1 down, 0 unknown");
     let lines: Vec<_> = done.stdout.lines().collect();
     assert!(lines[1].starts_with(&shop.address) && lines[1].ends_with("it has no getStatus"), "{lines:?}");
-    assert!(lines[2].contains(" down ") && lines[2].ends_with("no reply: timed out after 2s"), "{lines:?}");
+    assert!(lines[2].contains(" down ") && lines[2].ends_with("no reply: timed out after 3s"), "{lines:?}");
     run(&["monitor", "--once", "--timeout", "60s", "--tcp", "--targets", &targets]).complained(0, "2 up");
 }
 

@@ -75,7 +75,11 @@ pub struct Serving {
 }
 
 pub fn serve<S: Service>(server: Server<S>) -> Serving {
+    serve_at("127.0.0.1:0", server)
+}
+
+pub fn serve_at<S: Service>(address: &str, server: Server<S>) -> Serving {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-    let running = runtime.block_on(async { server.bind("127.0.0.1:0") }).unwrap();
+    let running = runtime.block_on(async { server.bind(address) }).unwrap();
     Serving { address: running.address().to_string(), _running: running, _runtime: runtime }
 }

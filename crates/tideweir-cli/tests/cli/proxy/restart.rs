@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
@@ -28,13 +29,16 @@ fn a_hundred_restarts_refuse_no_connection_and_lose_no_call() {
     let address = proxy.address.clone();
     let load = |depth: usize, rounds: usize| {
         while !done.load(SeqCst) {
+            let connecting = Instant::now();
             let (mut client, batch) = (Peer::connect(&address), Message::call("echo", 1).framed().repeat(depth));
             for round in 0..rounds {
                 let _ = client.0.write_all(&batch);
+                // A proxy that is stopping waits only a second for a client to speak.
+                let is_owed_a_reply = round == 0 && connecting.elapsed() < Duration::from_secs(1);
                 let replies = (0..depth).map_while(|_| client.try_receive().ok());
                 let replies = replies.inspect(|reply| assert_eq!(reply.kind, REPLY)).count();
                 answered.fetch_add(replies, SeqCst);
-                assert!(round > 0 || replies > 0, "a new connection was not served");
+                assert!(!is_owed_a_reply || replies > 0, "a new connection was not served");
                 if replies < depth {
                     break;
                 }

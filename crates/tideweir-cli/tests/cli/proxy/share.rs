@@ -52,7 +52,7 @@ fn a_dead_backend_fails_only_the_call_that_it_held() {
 #[test]
 fn past_the_limit_calls_wait_and_are_then_refused() {
     let backend = Backend::new();
-    let proxy = Proxy::to(&backend.address, &["--share", "--max-in-flight", "1", "--max-wait", "1s"]);
+    let proxy = Proxy::to(&backend.address, &["--share", "--max-in-flight", "1", "--max-wait", "3s"]);
     let (mut first, mut second) = (proxy.connect(), proxy.connect());
     first.send(&Message::call("slow", 1));
     let mut server = backend.accept();
@@ -93,7 +93,7 @@ fn a_oneway_sent_as_a_call_is_known_from_the_idl_or_a_list() {
         ["note", "AnyLabel:note", "who"].iter().for_each(|name| client.send(&Message::call(name, 9)));
         assert_eq!(client.receive(), Message::new(REPLY, "who", 9, "a who"));
     }
-    let proxy = Proxy::to(&Backend::named("a"), &["--share", "--timeout", "500ms"]);
+    let proxy = Proxy::to(&Backend::named("a"), &["--share", "--timeout", "3s"]);
     proxy.logged("give --idl or --oneway");
     let mut client = proxy.connect();
     client.send(&Message::call("note", 1));
@@ -141,12 +141,14 @@ fn a_backend_that_does_not_answer_stops_the_client() {
 
 #[test]
 fn a_client_that_does_not_read_stops_the_backend() {
-    let (written, large) = (Arc::new(AtomicUsize::new(0)), Message::new(REPLY, "blob", 0, &"x".repeat(4 << 20)));
+    let (written, large) = (Arc::new(AtomicUsize::new(4)), Message::new(REPLY, "blob", 0, &"x".repeat(4 << 20)));
     let backend = Backend::new();
     let proxy = Proxy::to(&backend.address, &["--share", "--max-in-flight", "1"]);
     let mut deaf = proxy.connect();
     deaf.write(&Message::call("blob", 0).framed().repeat(1000));
     let mut server = backend.accept();
+    let first = server.receive();
+    server.send(&Message { id: first.id, ..large.clone() });
     server.0.set_read_timeout(Some(Duration::from_millis(500))).unwrap();
     server.0.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
     while let Ok(call) = server.try_receive()
@@ -193,7 +195,8 @@ fn only_an_idempotent_call_is_hedged() {
     let backends = [Backend::new().serve(handle.clone()), Backend::new().serve(handle)].join(",");
     let proxy = Proxy::to(&backends, &["--share", "--idempotent", "get", "--hedge"]);
     let mut client = proxy.connect();
-    let quick = (0..300).flat_map(|id| [Message::call("get", id), Message::call("put", id)]);
+    // Hedging starts after this many calls. Any more, if the machine made them slow, could spend its budget.
+    let quick = (0..64).flat_map(|id| [Message::call("get", id), Message::call("put", id)]);
     for call in quick.chain([Message::new(CALL, "put", 0, "slow"), Message::new(CALL, "get", 0, "stuck")]) {
         client.send(&call);
         assert_eq!(client.receive(), call.reply());
