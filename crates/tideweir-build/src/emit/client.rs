@@ -8,10 +8,9 @@ use super::text::{block, chain, list, spaced_block};
 use crate::names::{Case, Scope};
 
 impl<'a> Emitter<'a> {
-    pub(super) fn clients(&self, id: ServiceId) -> Vec<String> {
+    pub(super) fn clients(&self, id: ServiceId, methods: &[Offered<'a>]) -> Vec<String> {
         let service = self.path(Definition::Service(id));
         let (client, blocking) = (&self.names.services[&id].client, &self.names.services[&id].blocking_client);
-        let methods = self.all_methods(id);
         vec![
             format!(
                 "/// Calls a [`{service}`]. Clones are cheap, and share their connections.\n\
@@ -31,7 +30,7 @@ impl<'a> Emitter<'a> {
 
     fn client_method(&self, id: ServiceId, offered: &Offered<'a>) -> String {
         let Offered { owner, method, .. } = offered;
-        let mut parameters = self.parameters(method);
+        let mut parameters: Vec<_> = offered.parameters.iter().collect();
         parameters.sort_by_key(|member| member.field.id);
         let variable = Scope::with(parameters.iter().map(|member| member.name.as_str())).claim(Case::Value, "args");
         let fields = parameters.iter().map(|member| format!(".field({}, {})", member.field.id, member.name));
@@ -46,20 +45,19 @@ impl<'a> Emitter<'a> {
             chain(&format!("let {variable} = $Arguments::new()"), fields) + ";",
             list(call, [signature, variable], ").await"),
         ];
-        block(&(self.method_doc(method) + &self.client_signature("pub async fn", offered)), lines)
+        block(&(self.method_doc(offered) + &self.client_signature("pub async fn", offered)), lines)
     }
 
     fn blocking_method(&self, client: &str, offered: &Offered<'a>) -> String {
         let function = &offered.names.function;
-        let arguments = self.parameters(offered.method).into_iter().map(|member| member.name);
+        let arguments = offered.parameters.iter().map(|member| member.name.clone());
         let call = list(&format!("$stub::block_on({client}(self.0.clone()).{function}("), arguments, "))");
         let doc = format!("/// See [`{client}::{}`].\n", function.trim_start_matches("r#"));
         block(&(doc + &self.client_signature("pub fn", offered)), [call])
     }
 
     fn client_signature(&self, keywords: &str, offered: &Offered<'a>) -> String {
-        let parameters = self.parameters(offered.method);
-        let parameters = parameters.iter().map(|m| format!("{}: {}", m.name, self.parameter_ty(&m.field.ty)));
+        let parameters = offered.parameters.iter().map(|m| format!("{}: {}", m.name, self.parameter_ty(&m.field.ty)));
         list(
             &format!("{keywords} {}(", offered.names.function),
             ["&self".into()].into_iter().chain(parameters),

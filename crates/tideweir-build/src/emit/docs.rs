@@ -4,7 +4,9 @@
 
 /// The `///` lines for `doc`, each with its line end.
 pub(super) fn comment(doc: Option<&str>) -> String {
-    let text: String = doc.unwrap_or_default().replace('\t', "    ").chars().filter(|&c| is_safe(c)).collect();
+    let Some(doc) = doc else { return String::new() };
+    let mut text = doc.replace('\t', "    ");
+    text.retain(is_safe);
     let mut lines = Vec::new();
     let mut rest: &[&str] = &text.trim().lines().map(str::trim_end).collect::<Vec<_>>();
     while let [first, after @ ..] = rest {

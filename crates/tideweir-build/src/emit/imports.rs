@@ -29,27 +29,31 @@ const TYPE_PARAMETERS: [&str; 3] = ["H", "R", "W"];
 pub(super) fn resolve(code: &str, defined: &Scope) -> String {
     let parameters = TYPE_PARAMETERS.map(|name| (name, defined.clone().claim(Case::Type, name)));
     let mut imports = BTreeMap::<&str, BTreeSet<&str>>::new();
+    let mut spell = |name| {
+        let find = |table: &[(&'static str, &[&str])]| table.iter().find(|row| row.1.contains(&name)).map(|row| row.0);
+        let module = find(PRELUDE).or(find(LIBRARIES)).unwrap_or("tideweir_thrift");
+        if let Some((_, parameter)) = parameters.iter().find(|(wanted, _)| *wanted == name) {
+            return parameter.clone();
+        } else if defined.contains(name) {
+            return format!("{module}::{name}");
+        } else if find(PRELUDE).is_none() {
+            imports.entry(module).or_default().insert(name);
+        }
+        name.to_owned()
+    };
+
+    let mut spellings = BTreeMap::from([("", "$".to_owned())]);
     let mut resolved = String::new();
     let mut rest = code;
     while let Some((before, after)) = rest.split_once('$') {
-        resolved.push_str(before);
-        let name = after.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
-        rest = &after[name.len().max(1)..];
-
-        let find = |table: &[(&'static str, &[&str])]| table.iter().find(|row| row.1.contains(&name)).map(|row| row.0);
-        let module = find(PRELUDE).or(find(LIBRARIES)).unwrap_or("tideweir_thrift");
-        if name.is_empty() {
-            resolved.push('$');
-        } else if let Some((_, parameter)) = parameters.iter().find(|(wanted, _)| *wanted == name) {
-            resolved.push_str(parameter);
-        } else if defined.contains(name) {
-            resolved.push_str(&format!("{module}::{name}"));
-        } else {
-            resolved.push_str(name);
-            if find(PRELUDE).is_none() {
-                imports.entry(module).or_default().insert(name);
-            }
+        let mut past_name = after.as_bytes();
+        while let [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_', tail @ ..] = past_name {
+            past_name = tail;
         }
+        let name = &after[..after.len() - past_name.len()];
+        resolved.push_str(before);
+        resolved.push_str(spellings.entry(name).or_insert_with(|| spell(name)));
+        rest = &after[name.len().max(1)..];
     }
     resolved.push_str(rest);
 

@@ -58,7 +58,10 @@ impl Emitter<'_> {
             Definition::Enum(id) => self.enumeration(id),
             Definition::Typedef(id) => vec![self.typedef(id)],
             Definition::Constant(id) => vec![self.constant(id)],
-            Definition::Service(id) if self.services.contains(&id) => [self.server(id), self.clients(id)].concat(),
+            Definition::Service(id) if self.services.contains(&id) => {
+                let methods = self.all_methods(id);
+                [self.server(id, &methods), self.clients(id, &methods)].concat()
+            }
             Definition::Service(_) => Vec::new(),
         }
     }

@@ -2,6 +2,7 @@
 
 use tideweir_idl::{Definition, Method, ServiceId, Type};
 
+use super::structs::Member;
 use super::text::{block, list, spaced_block};
 use super::{Emitter, docs};
 use crate::names::{Case, MethodNames, Scope};
@@ -14,6 +15,7 @@ pub(super) struct Offered<'a> {
     pub owner: ServiceId,
     pub method: &'a Method,
     pub names: &'a MethodNames,
+    pub parameters: Vec<Member<'a>>,
 }
 
 impl Offered<'_> {
@@ -24,11 +26,12 @@ impl Offered<'_> {
 }
 
 impl<'a> Emitter<'a> {
-    pub(super) fn server(&self, id: ServiceId) -> Vec<String> {
-        let mut items = vec![self.handler_trait(id)];
-        items.extend(self.own_methods(id).flat_map(|offered| self.exceptions(&offered)));
-        items.extend(self.service(id));
-        items.extend(self.own_methods(id).flat_map(|offered| self.arguments(offered.method, &offered.names.arguments)));
+    pub(super) fn server(&self, id: ServiceId, methods: &[Offered<'a>]) -> Vec<String> {
+        let own = &methods[..self.schema[id].methods.len()];
+        let mut items = vec![self.handler_trait(id, own)];
+        items.extend(own.iter().flat_map(|offered| self.exceptions(offered)));
+        items.extend(self.service(id, methods));
+        items.extend(own.iter().flat_map(|offered| self.arguments(offered)));
         items
     }
 
@@ -49,22 +52,26 @@ impl<'a> Emitter<'a> {
 
     fn own_methods(&self, owner: ServiceId) -> impl Iterator<Item = Offered<'a>> + use<'a> {
         let methods = self.schema[owner].methods.iter().zip(&self.names.services[&owner].methods);
-        methods.map(move |(method, names)| Offered { owner, method, names })
+        methods.map(move |(method, names)| {
+            let member = |(field, name)| Member { field, name, is_option: false, is_boxed: false, in_key: false };
+            let parameters = method.params.iter().zip(names.parameters.clone()).map(member).collect();
+            Offered { owner, method, names, parameters }
+        })
     }
 
-    fn handler_trait(&self, id: ServiceId) -> String {
+    fn handler_trait(&self, id: ServiceId, own: &[Offered<'a>]) -> String {
         let service = &self.schema[id];
         let bounds =
             service.extends.map_or("$Send + $Sync + 'static".into(), |base| self.path(Definition::Service(base)));
-        let methods = self.own_methods(id).map(|offered| {
-            let parameters = self.parameters(offered.method);
-            let parameters = parameters.iter().map(|member| format!("{}: {}", member.name, self.member_ty(member)));
+        let methods = own.iter().map(|offered| {
+            let parameters =
+                offered.parameters.iter().map(|member| format!("{}: {}", member.name, self.member_ty(member)));
             let signature = list(
                 &format!("fn {}(", offered.names.function),
                 ["&self".into(), "cx: &$Context".into()].into_iter().chain(parameters),
-                &format!(") -> impl $Future<Output = {}> + $Send", self.result_ty(&offered, "$Error")),
+                &format!(") -> impl $Future<Output = {}> + $Send", self.result_ty(offered, "$Error")),
             );
-            let head = self.method_doc(offered.method) + &signature;
+            let head = self.method_doc(offered) + &signature;
             match self.options.default_methods {
                 true => block(&head, [format!("$stub::not_implemented({:?})", offered.method.name)]),
                 false => head + ";",
@@ -76,8 +83,8 @@ impl<'a> Emitter<'a> {
     }
 
     /// A method's doc comment, followed by those of its parameters, where Rust allows none.
-    pub(super) fn method_doc(&self, method: &'a Method) -> String {
-        let parameters = self.parameters(method);
+    pub(super) fn method_doc(&self, offered: &Offered) -> String {
+        let Offered { method, parameters, .. } = offered;
         let parameters = parameters.iter().filter_map(|m| Some(format!("`{}`: {}", m.name, m.field.doc.as_ref()?)));
         let paragraphs = method.doc.iter().cloned().chain(parameters).map(|paragraph| docs::comment(Some(&paragraph)));
         paragraphs.filter(|comment| !comment.is_empty()).collect::<Vec<_>>().join("///\n")
@@ -105,9 +112,8 @@ impl<'a> Emitter<'a> {
         vec![block(&head, declarations), list(&format!("$stub::impl_throws!({name}, ["), table, "]);")]
     }
 
-    fn service(&self, id: ServiceId) -> Vec<String> {
+    fn service(&self, id: ServiceId, methods: &[Offered<'a>]) -> Vec<String> {
         let (handler, name) = (self.path(Definition::Service(id)), &self.names.services[&id].server);
-        let methods = self.all_methods(id);
         let table = methods.iter().map(|Offered { method, .. }| {
             format!("$Method::new({:?}){}", method.name, if method.oneway { ".oneway()" } else { "" })
         });
@@ -151,7 +157,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn dispatch_arm(&self, index: usize, offered: &Offered<'a>) -> String {
-        let parameters = self.parameters(offered.method);
+        let parameters = &offered.parameters;
         let arguments = self.qualify(self.schema[offered.owner].file, &offered.names.arguments);
         let binding = if parameters.is_empty() { "_" } else { "args" };
         let function = format!("{}::{}(", self.path(Definition::Service(offered.owner)), offered.names.function);

@@ -1,7 +1,8 @@
 //! Structs and exceptions, and the private structs that hold a call's arguments.
 
-use tideweir_idl::{Definition, Field, Method, Requiredness, StructId, StructKind, Value};
+use tideweir_idl::{Definition, Field, Requiredness, StructId, StructKind, Value};
 
+use super::server::Offered;
 use super::text::{block, chain, literal, spaced_block};
 use super::values::{closure, is_zero};
 use super::{Emitter, docs};
@@ -73,13 +74,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// The struct that a server reads a call's arguments into.
-    pub(super) fn arguments(&self, method: &'a Method, name: &str) -> Vec<String> {
-        let members = self.parameters(method);
+    pub(super) fn arguments(&self, offered: &Offered<'a>) -> Vec<String> {
+        let Offered { method, names, parameters: members, .. } = offered;
+        let name = &names.arguments;
         let fields = members.iter().map(|member| format!("pub {}: {},", member.name, self.member_ty(member)));
         vec![
             block(&format!("pub(super) struct {name}"), fields),
-            encode_impl(name, write_members(&members, false)),
-            decode_impl(name, self.read_members(&method.name, &members, false)),
+            encode_impl(name, write_members(members, false)),
+            decode_impl(name, self.read_members(&method.name, members, false)),
         ]
     }
 
@@ -95,12 +97,6 @@ impl<'a> Emitter<'a> {
             in_key: self.layout.is_key(id),
         };
         fields.iter().zip(names).map(member).collect()
-    }
-
-    pub(super) fn parameters(&self, method: &'a Method) -> Vec<Member<'a>> {
-        let names = Scope::with(["cx"]).claim_all(Case::Value, method.params.iter().map(|field| field.name.as_str()));
-        let member = |(field, name)| Member { field, name, is_option: false, is_boxed: false, in_key: false };
-        method.params.iter().zip(names).map(member).collect()
     }
 
     pub(super) fn derive_for(&self, id: StructId, default: bool) -> String {

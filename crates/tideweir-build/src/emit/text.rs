@@ -5,7 +5,10 @@ const WIDTH: usize = 96;
 
 /// `head { lines }`, with a line each.
 pub(super) fn block<T: AsRef<str>>(head: &str, lines: impl IntoIterator<Item = T>) -> String {
-    let body: String = lines.into_iter().map(|line| indent(line.as_ref()) + "\n").collect();
+    let mut body = String::new();
+    for line in lines {
+        indent(&mut body, line.as_ref(), "\n");
+    }
     if body.is_empty() { format!("{head} {{}}") } else { format!("{head} {{\n{body}}}") }
 }
 
@@ -22,7 +25,8 @@ pub(super) fn list(open: &str, items: impl IntoIterator<Item = String>, close: &
     if items.is_empty() || line.len() <= WIDTH && !line.contains('\n') {
         return line;
     }
-    let lines: String = items.iter().map(|item| indent(item) + ",\n").collect();
+    let mut lines = String::new();
+    items.iter().for_each(|item| indent(&mut lines, item, ",\n"));
     format!("{}\n{lines}{}", open.trim_end(), close.trim_start())
 }
 
@@ -43,10 +47,21 @@ pub(super) fn literal(name: &str, fields: Vec<String>) -> String {
 pub(super) fn chain(receiver: &str, calls: impl IntoIterator<Item = String>) -> String {
     let calls: Vec<_> = calls.into_iter().collect();
     let line = format!("{receiver}{}", calls.concat());
-    if line.len() <= WIDTH { line } else { format!("{receiver}\n{}", indent(&calls.join("\n"))) }
+    if line.len() <= WIDTH {
+        return line;
+    }
+    let mut lines = format!("{receiver}\n");
+    indent(&mut lines, &calls.join("\n"), "");
+    lines
 }
 
-fn indent(text: &str) -> String {
-    let lines = text.split('\n').map(|line| if line.is_empty() { String::new() } else { format!("    {line}") });
-    lines.collect::<Vec<_>>().join("\n")
+/// Appends `text` one level further in, and then `end`.
+fn indent(out: &mut String, text: &str, end: &str) {
+    for line in text.split_inclusive('\n') {
+        if line != "\n" {
+            out.push_str("    ");
+        }
+        out.push_str(line);
+    }
+    out.push_str(end);
 }

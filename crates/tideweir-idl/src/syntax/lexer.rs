@@ -175,7 +175,11 @@ impl<'a, 'd> Lexer<'a, 'd> {
     }
 
     fn take_while(&mut self, wanted: impl Fn(u8) -> bool) {
-        self.position += self.rest().iter().take_while(|&&byte| wanted(byte)).count();
+        // Build scripts run unoptimised, where an iterator takes several times as long.
+        let bytes: &[u8] = &self.source.bytes;
+        while self.position < bytes.len() && wanted(bytes[self.position]) {
+            self.position += 1;
+        }
     }
 
     fn since(&self, start: usize) -> Span {
@@ -203,5 +207,5 @@ pub(super) fn unescape(text: &[u8]) -> Vec<u8> {
 }
 
 fn in_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
+    matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_')
 }
