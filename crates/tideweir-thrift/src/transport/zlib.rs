@@ -1,29 +1,66 @@
-//! THeader's compression.
+//! THeader's compression. Each thread keeps its zlib state, which costs more to set up than a small call does.
+
+use std::cell::RefCell;
 
 use bytes::Bytes;
-use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_zlib_with_limit};
 use tideweir::buffer::WriteBuf;
+use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
 
 use crate::WireError;
 use crate::message::Outgoing;
 
 /// The most bytes that one byte of deflated data can stand for.
 pub(crate) const MAX_RATIO: usize = 1032;
+const WINDOW_BITS: u8 = 15;
+/// Level 1 uses fixed codes. From about this length on, the codes that level 2 makes are worth their table.
+const OWN_CODES_FROM: usize = 512;
+
+thread_local! {
+    static DEFLATER: RefCell<Deflate> = RefCell::new(Deflate::new(1, true, WINDOW_BITS));
+    static INFLATER: RefCell<Inflate> = RefCell::new(Inflate::new(true, WINDOW_BITS));
+}
 
 #[inline(never)]
 pub(super) fn deflate(message: &Outgoing<'_>) -> Vec<u8> {
     let mut plain = WriteBuf::new();
     message.write(&mut plain);
-    miniz_oxide::deflate::compress_to_vec_zlib(&plain.into_bytes(), 1)
+    let plain = plain.into_bytes();
+    let mut deflated = vec![0; zlib_rs::compress_bound(plain.len())];
+    DEFLATER.with_borrow_mut(|deflater| {
+        deflater.reset();
+        let level = deflater.set_level(if plain.len() < OWN_CODES_FROM { 1 } else { 2 });
+        let status = level.and_then(|_| deflater.compress(&plain, &mut deflated, DeflateFlush::Finish));
+        assert_eq!(status, Ok(Status::StreamEnd), "zlib's bound leaves room for any input");
+        deflated.truncate(deflater.total_out() as usize);
+    });
+    deflated.shrink_to_fit();
+    deflated
 }
 
 /// Gives up as soon as the message is longer than `limit`.
 #[inline(never)]
 pub(crate) fn inflate(deflated: &[u8], limit: usize) -> Result<Bytes, WireError> {
-    let mut message = decompress_to_vec_zlib_with_limit(deflated, limit).map_err(|error| match error.status {
-        TINFLStatus::HasMoreOutput => WireError::TooLarge { size: limit as u64 + 1, exact: false, limit },
-        _ => WireError::Malformed("its zlib data is corrupt"),
-    })?;
-    message.shrink_to_fit();
-    Ok(message.into())
+    INFLATER.with_borrow_mut(|inflater| {
+        inflater.reset(true);
+        let mut message = Vec::new();
+        loop {
+            let len = message.len();
+            let room = (deflated.len() * 4).max(len).max(64).min((limit - len).saturating_add(1));
+            message.reserve_exact(room);
+            message.resize(len + room, 0);
+            let rest = &deflated[inflater.total_in() as usize..];
+            let status = inflater.decompress(rest, &mut message[len..], InflateFlush::NoFlush);
+            message.truncate(inflater.total_out() as usize);
+            match status {
+                _ if message.len() > limit => {
+                    return Err(WireError::TooLarge { size: limit as u64 + 1, exact: false, limit });
+                }
+                Ok(Status::StreamEnd) => break,
+                Ok(_) if message.len() == len + room => {}
+                _ => return Err(WireError::Malformed("its zlib data is corrupt")),
+            }
+        }
+        message.shrink_to_fit();
+        Ok(message.into())
+    })
 }

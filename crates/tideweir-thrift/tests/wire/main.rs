@@ -12,3 +12,4 @@ mod multiplexed;
 mod sasl;
 mod splits;
 mod support;
+mod zlib;
