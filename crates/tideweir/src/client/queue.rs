@@ -1,32 +1,45 @@
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::limit::Limit;
 use super::{Error, ErrorKind};
+
+/// A call that has been woken keeps its turn for one to two of these.
+const TICK: Duration = Duration::from_millis(20);
 
 /// Calls that wait for room. Each caller's calls keep their order, and callers take turns.
 ///
 /// It holds only wakers: a request stays with its caller until there is room for it.
 #[derive(Default)]
 pub(super) struct Queue {
+    /// Made when the first call has to wait, to keep a lone connection small.
+    shared: OnceLock<Arc<Shared>>,
+}
+
+#[derive(Default)]
+struct Shared {
     len: AtomicUsize,
     occupied: AtomicBool,
-    /// Made when the first call has to wait, to keep a lone connection small.
-    line: Mutex<Option<Box<Line>>>,
+    line: Mutex<Line>,
 }
 
 #[derive(Default)]
 struct Line {
     waiting: BTreeMap<Ticket, Waker>,
-    /// How many have been woken and have yet to try.
-    woken: usize,
+    /// Those that have been woken and have yet to try, and whether the usher has seen that.
+    woken: BTreeMap<Ticket, bool>,
+    usher: Option<AbortHandle>,
     /// The round being served, and the round of each caller's latest call.
     round: u64,
     rounds: BTreeMap<u64, u64>,
@@ -42,13 +55,13 @@ struct Ticket {
 impl Queue {
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.len.load(Relaxed)
+        self.shared.get().map_or(0, |shared| shared.len.load(Relaxed))
     }
 
     /// Whether a new call would overtake nobody, not even one that has been woken and has yet to try.
     #[inline]
     pub(super) fn is_clear(&self) -> bool {
-        !self.occupied.load(Relaxed)
+        self.shared.get().is_none_or(|shared| !shared.occupied.load(Relaxed))
     }
 
     /// Waits until `attempt` gives a result. It is called on arrival and on each wake, with whether it may take room.
@@ -84,16 +97,49 @@ impl Queue {
     }
 
     fn edit<T>(&self, edit: impl FnOnce(&mut Line) -> T) -> T {
+        self.shared.get_or_init(Arc::default).edit(edit)
+    }
+}
+
+impl Shared {
+    fn edit<T>(self: &Arc<Self>, edit: impl FnOnce(&mut Line) -> T) -> T {
         let mut line = self.line.lock();
-        let line = line.get_or_insert_default();
-        let result = edit(line);
+        let result = edit(&mut line);
         self.len.store(line.waiting.len(), Relaxed);
-        self.occupied.store(line.waiting.len() + line.woken > 0, Relaxed);
+        self.occupied.store(line.waiting.len() + line.woken.len() > 0, Relaxed);
+        if line.waits_for_woken() && line.usher.as_ref().is_none_or(AbortHandle::is_finished) {
+            line.usher = Handle::try_current().ok().map(|runtime| runtime.spawn(self.clone().usher()).abort_handle());
+        }
         result
+    }
+
+    /// Takes the turn away from a call that nobody polls, such as one whose handler is held back for want of memory.
+    async fn usher(self: Arc<Self>) {
+        while self.edit(Line::pass_over_absent) {
+            sleep(TICK).await;
+        }
     }
 }
 
 impl Line {
+    fn waits_for_woken(&self) -> bool {
+        !self.waiting.is_empty() && !self.woken.is_empty()
+    }
+
+    /// Returns whether to look again.
+    fn pass_over_absent(&mut self) -> bool {
+        let before = self.woken.len();
+        self.woken.retain(|_, was_seen| !mem::replace(was_seen, true));
+        if self.woken.len() < before {
+            // Any number of the next ones may be absent too.
+            self.wake(usize::MAX);
+        }
+        if !self.waits_for_woken() {
+            self.usher = None;
+        }
+        self.usher.is_some()
+    }
+
     fn ticket(&mut self, caller: u64) -> Ticket {
         if self.rounds.len() > 2 * self.waiting.len() + 16 {
             self.forget_idle_callers();
@@ -116,7 +162,7 @@ impl Line {
         for _ in 0..count {
             let Some((ticket, waker)) = self.waiting.pop_first() else { return };
             self.round = self.round.max(ticket.round);
-            self.woken += 1;
+            self.woken.insert(ticket, false);
             waker.wake();
         }
     }
@@ -138,8 +184,8 @@ impl Place<'_> {
             if line.waiting.insert(ticket, waker.clone()).is_some() {
                 return None;
             }
-            line.woken -= usize::from(!arriving);
-            Some(!arriving || (line.waiting.len() == 1 && line.woken == 0))
+            line.woken.remove(&ticket);
+            Some(!arriving || (line.waiting.len() == 1 && line.woken.is_empty()))
         })
     }
 }
@@ -148,11 +194,12 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let Some(ticket) = self.ticket else { return };
         self.queue.edit(|line| {
-            line.woken -= usize::from(line.waiting.remove(&ticket).is_none());
-            if line.woken == 0 {
+            line.waiting.remove(&ticket);
+            line.woken.remove(&ticket);
+            if line.woken.is_empty() {
                 line.wake(1);
             }
-            if line.woken == 0 {
+            if line.woken.is_empty() {
                 line.rounds.clear();
             }
         });

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tideweir::Order;
+use futures_util::FutureExt;
 use tideweir::client::{CallOptions, ErrorKind, Options, Pipelining};
+use tideweir::{Order, Watermarks};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
@@ -187,6 +188,24 @@ async fn callers_take_turns_under_a_limit() {
         latencies.push(call.await.unwrap().1);
     }
     assert!(latencies.is_sorted() && (ms(500)..=ms(520)).contains(&latencies[99]), "{latencies:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_nobody_polls_do_not_hold_up_the_line() {
+    let server = Server::new(Order::Any);
+    let options = Options::new().max_connections(1).connection_calls(Watermarks::new(1, 0));
+    let pooled = server.client(options.clone());
+    for client in [server.client(options).session().await.unwrap(), pooled] {
+        let _running = spawn(&client, "@100", &PLAIN);
+        settle().await;
+        let mut neglected: Vec<_> = (0..50).map(|_| Box::pin(call(&client, "late"))).collect();
+        assert!(neglected.iter_mut().all(|call| call.now_or_never().is_none()));
+        let (outcome, took) = spawn(&client, "a", &PLAIN).await.unwrap();
+        assert!(outcome.is_ok() && took < ms(150), "{outcome:?} after {took:?}");
+        for call in neglected {
+            assert_eq!(call.await.unwrap(), "late");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
