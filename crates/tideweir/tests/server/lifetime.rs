@@ -43,6 +43,14 @@ async fn oneway_calls_run_even_if_their_sender_resets_at_once() {
     assert_eq!(probe.notes.load(SeqCst), 200);
 }
 
+#[tokio::test(start_paused = true)]
+async fn oneway_calls_run_however_many_a_stream_that_is_no_socket_still_holds() {
+    let (server, probe) = start(|server| server);
+    drop(crowd(&server, 1, &format!("sleep 1\n{}", format!("note 1 0 {}\n", "x".repeat(5000)).repeat(200))).await);
+    sleep(millis(2000)).await;
+    assert_eq!((probe.notes.load(SeqCst), stats(&server).connections), (200, 0));
+}
+
 #[tokio::test]
 async fn bad_bytes_close_the_connection_after_earlier_replies() {
     let (server, _) = start(|server| server);

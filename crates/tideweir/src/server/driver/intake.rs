@@ -20,6 +20,8 @@ use crate::{Context, Order};
 
 /// What framing may add to a message, and what is read to find the end of a stream that cannot say what it holds.
 const SLACK: usize = 64 << 10;
+/// The offset at which reading stops if only the stream can say where that is.
+const THE_END: u64 = u64::MAX;
 
 /// A call that has been decoded and not yet admitted.
 pub(super) struct Arrived<S: Host> {
@@ -97,6 +99,14 @@ impl<S: Host> Turn<'_, '_, S> {
         }
     }
 
+    /// After a failed write, a stream that cannot say what it holds is read to its end, for the oneway calls in it.
+    #[cold]
+    pub(super) fn read_what_is_left(&mut self) {
+        if self.stream.unread().is_none() {
+            self.work.stop_at.get_or_insert(THE_END);
+        }
+    }
+
     pub(super) fn end_input(&mut self) {
         self.work.input_ended = true;
         (self.work.input, self.work.errand) = (ReadBuf::default(), None);
@@ -131,7 +141,9 @@ impl<S: Host> Turn<'_, '_, S> {
                 self.end_input();
                 self.lose_peer();
             }
-            Poll::Pending if self.work.stop_at.is_some() && self.has_read_all() => self.end_input(),
+            Poll::Pending if self.work.stop_at.is_some_and(|at| at != THE_END) && self.has_read_all() => {
+                self.end_input()
+            }
             Poll::Pending => {
                 self.starved = true;
                 self.work.arrivals.caught_up();

@@ -176,6 +176,7 @@ impl<S: Host> Turn<'_, '_, S> {
                 }
                 Poll::Ready(Err(error)) => {
                     tracing::debug!(peer = %self.connection.peer(), %error, "cannot write");
+                    self.read_what_is_left();
                     self.lose_peer();
                     self.unfinished = true;
                 }
