@@ -110,7 +110,7 @@ impl<S: Service> Server<S> {
 
     /// Sets how much memory the messages of all connections may hold. The default is 256 MiB.
     ///
-    /// At worst it is exceeded by two calls, which are let through so that the server cannot jam, and by one
+    /// At worst it is exceeded by three calls, which are let through so that the server cannot jam, and by one
     /// reply for each thread.
     ///
     /// Past three quarters of the budget, a connection reads only small messages, and runs only a call whose reply
@@ -120,7 +120,7 @@ impl<S: Service> Server<S> {
     ///   messages need it from three quarters on.
     /// - One has the *pass*, since that call may need a lock or a backend connection from a call that is held back. On
     ///   the pass, such calls go on for as long as they produce little. One whose reply could leave gets it as soon as
-    ///   it is free, and any other after 50 ms.
+    ///   it is free, and any other after 50 ms. That connection's oldest call then goes on whatever it produces.
     ///
     /// A connection's oldest call may wait for later ones whose replies do not fit, as in a gateway whose backend
     /// answers those first. After the stall timeout they may use the rest of the budget. If that is not enough, the

@@ -206,6 +206,19 @@ async fn the_call_on_the_overdraft_may_wait_for_one_that_is_held_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reply_made_on_the_pass_does_not_hold_back_the_call_that_it_waits_for() {
+    let (server, _) = start(|server| server.memory_budget(MIB));
+    let mut client = crowd(&server, 1, "sleep 500\nsleep 100 100000\n").await.remove(0);
+    settle().await;
+    let _ballast = crowd(&server, 1, "wait 1100000\n").await;
+    settle().await;
+    let _overdrawn = crowd(&server, 1, &format!("wait 0 0 {}\n", "x".repeat(200 * KIB))).await;
+    let began = Instant::now();
+    assert_eq!(client.replies(2).await, ["1 ok", "2 100000x"]);
+    assert!(began.elapsed() < millis(510), "it took {:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
 async fn calls_whose_oldest_waits_for_them_all_spend_the_reserve_or_are_closed() {
     for (reply_size, is_answered) in [(40_000, true), (400_000, false)] {
         let (server, _) = start(|server| server.memory_budget(BUDGET));

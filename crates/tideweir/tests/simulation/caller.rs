@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::client::{CallOptions, Client, Connector, Endpoint, Error, ErrorKind, Options, Pipelining};
+use tideweir::client::{BackendStats, CallOptions, Client, Connector, Endpoint, Error, ErrorKind, Options, Pipelining};
 use tideweir::codec::{ClientCodec, Content, Envelope, ProtocolError, Received, Reply};
 use tideweir::net::Stream;
 use tideweir::{Order, Watermarks};
@@ -25,6 +25,8 @@ const UNENCODABLE: u32 = 1;
 pub struct Caller {
     world: Arc<World>,
     client: Client<Codec>,
+    /// Replies that nobody takes can stop it reading.
+    pub has_budget: bool,
 }
 
 pub enum Ending {
@@ -51,7 +53,8 @@ impl Caller {
             .pipelining(pick(&[Pipelining::Auto, Pipelining::Always, Pipelining::Always, Pipelining::Never]))
             .hedging(one_in(3))
             .dialer(move |endpoint| dialer.clone().dial(endpoint));
-        if one_in(3) {
+        let has_budget = one_in(3);
+        if has_budget {
             options = options.memory_budget(256 * KIB);
         }
         if world.is_impatient {
@@ -62,12 +65,17 @@ impl Caller {
         }
         let addresses: Vec<_> = (1..=nodes.len()).map(|port| format!("127.0.0.1:{port}")).collect();
         let client = Connector::new(options, move |endpoint| routes.codec(endpoint)).client(addresses.join(","));
-        Arc::new(Self { world: world.clone(), client: client.unwrap() })
+        Arc::new(Self { world: world.clone(), client: client.unwrap(), has_budget })
     }
 
     /// A caller that holds one connection, if it can get one.
     pub async fn session(&self) -> Option<Arc<Self>> {
-        Some(Arc::new(Self { world: self.world.clone(), client: self.client.session().await.ok()? }))
+        Some(Arc::new(Self { world: self.world.clone(), client: self.client.session().await.ok()?, ..*self }))
+    }
+
+    /// Whether `holds` for any backend.
+    pub fn has_backend(&self, holds: impl Fn(&BackendStats) -> bool) -> bool {
+        self.client.stats().backends.iter().any(holds)
     }
 
     /// Makes one call, perhaps while handling another, to which it passes on the parts of the reply.

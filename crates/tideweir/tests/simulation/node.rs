@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tideweir::buffer::{ReadBuf, WriteBuf};
+use tideweir::client::BackendStats;
 use tideweir::codec::{Call, Decoded, Failure, ProtocolError, ServerCodec};
 use tideweir::net::Stream;
 use tideweir::stats::Close;
@@ -126,15 +127,16 @@ impl Node {
         has_room.then_some((*id, peer.decoded))
     }
 
-    /// Whether a streamed reply waits for its turn, or memory is short and held by replies that do.
+    /// Whether a forwarder has come up against a limit that was set on its client: a streamed reply that waits for its
+    /// turn has the room that other calls wait for, or replies that wait for theirs have spent both memory budgets.
     pub fn is_clogged(&self) -> bool {
         let running = self.running.lock();
-        let Some((running, life)) = running.as_ref() else { return false };
-        let waits_for_turn =
-            |peer: &Peer| peer.parts_waiting > 0 && peer.running > 1 && self.limits.order == Order::InOrder;
+        let (Some((running, life)), Some(onward)) = (running.as_ref(), &self.onward) else { return false };
         let stats = running.handle().stats();
-        life.peers.lock().values().any(waits_for_turn)
-            || (stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB)
+        let has_early_part = life.peers.lock().values().any(|peer| peer.parts_waiting > 0 && peer.running > 1);
+        let is_full = stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB && onward.has_budget;
+        let is_behind = |it: &BackendStats| it.in_flight > 0 && (is_full || (has_early_part && it.waiting > 0));
+        self.limits.order == Order::InOrder && onward.has_backend(is_behind)
     }
 
     /// Checks the gauges of every server that it has been, stopped ones too.
@@ -155,7 +157,8 @@ impl Node {
     }
 }
 
-/// The budget may be passed by two calls, each a request or a part and a reply, and by the reply that reaches it.
+/// The budget may be passed by a request and its reply on the overdraft, two replies on the pass, and the reply that
+/// reaches it.
 fn most_memory(world: &World) -> usize {
     MEMORY_BUDGET + 5 * world.largest + 64 * KIB
 }

@@ -52,7 +52,7 @@ impl<S: Host> Turn<'_, '_, S> {
             let is_due = self.work.replies.is_due(plan.place);
             if !plan.started && self.is_unwanted(&plan) {
                 self.polled(slot, Poll::Ready(Err(Failure::Overloaded)));
-            } else if !self.may_produce(is_due) && !self.may_thaw(is_due) {
+            } else if !self.may_produce(is_due) && !self.may_thaw(plan.place) {
                 self.work.calls.postpone(slot);
                 self.frozen = true;
                 continue;
@@ -92,9 +92,14 @@ impl<S: Host> Turn<'_, '_, S> {
     ///
     /// A reply that can leave at once soon frees the pass again. Any other may keep it, so it is a last resort.
     #[cold]
-    fn may_thaw(&mut self, is_due: bool) -> bool {
+    fn may_thaw(&mut self, place: Place) -> bool {
         if self.work.has_output() {
             return false;
+        }
+        let is_due = self.work.replies.is_due(place);
+        // The pass comes back only when the replies made on it have left, and those wait for the oldest call.
+        if is_due && place != Place::Front && self.account.has_pass() {
+            return true;
         }
         let frozen_for = self.work.frozen_since.map_or(Duration::ZERO, |since| self.now - since);
         // What is still frozen after the stall timeout may never go on, unless it spends the reserve.
