@@ -16,6 +16,7 @@ const LISTENER: Token = Token(0);
 const STOP: Token = Token(1);
 /// The frame's length, and the message's head up to its sequence id.
 const HEAD: usize = 25;
+const CLOSED_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -78,14 +79,16 @@ fn serve(shape: Shape, listener: TcpListener, mut poll: Poll) -> io::Result<Arri
     let (mut arrivals, mut events) = (vec![Vec::new(); shape.size], Events::with_capacity(1024));
     let (mut clients, mut replies, mut last_token) = (HashMap::new(), BinaryHeap::new(), STOP);
     let mut hang_up = Instant::now().checked_add(shape.hangs_up_after);
+    // The tokens of the connections that count as closed, and have yet to be.
+    let mut closing = 0..0;
     loop {
         if hang_up.take_if(|time| *time <= Instant::now()).is_some() {
-            // Closing takes a while, during which the fleet must go on accepting and answering.
-            let closing = std::mem::take(&mut clients);
-            thread::spawn(move || drop(closing));
+            closing = 0..last_token.0 + 1;
         }
+        // Closing takes a while, during which the fleet must go on accepting and answering.
+        closing.by_ref().take(CLOSED_AT_ONCE).for_each(|token| drop(clients.remove(&Token(token))));
         let next_reply = replies.peek().map(|Reverse((due, ..)): &Reverse<(Instant, _, _)>| *due - Instant::now());
-        poll.poll(&mut events, next_reply)?;
+        poll.poll(&mut events, if closing.is_empty() { next_reply } else { Some(Duration::ZERO) })?;
         for token in events.iter().map(|event| event.token()) {
             if token == STOP {
                 return Ok(arrivals);
@@ -99,6 +102,9 @@ fn serve(shape: Shape, listener: TcpListener, mut poll: Poll) -> io::Result<Arri
                         clients.insert(last_token, Client { stream, server });
                     }
                 }
+            } else if closing.contains(&token.0) {
+                // A server that has hung up resets a probe at once, and does not leave it unread.
+                clients.remove(&token);
             } else if let Some(client) = clients.get_mut(&token) {
                 let (mut call, now) = ([0; 64], Instant::now());
                 let has_call = client.stream.read(&mut call).is_ok_and(|len| len > HEAD);
