@@ -1,5 +1,5 @@
 use tideweir::Order;
-use tideweir::client::{CallOptions, ErrorKind, Options, Pipelining};
+use tideweir::client::{CallOptions, Connector, ErrorKind, Options, Pipelining};
 use tokio::time::{sleep, timeout};
 
 use crate::mock::*;
@@ -91,6 +91,27 @@ async fn in_a_pool_a_stream_shares_its_connection_with_no_other_call() {
     call(&client, "after").await.unwrap();
     before.await.unwrap().0.unwrap();
     assert_eq!(server.facts().calls.iter().map(|call| call.0).collect::<Vec<_>>(), [1, 2, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_untaken_parts_of_a_stream_that_has_ended_do_not_stop_the_next() {
+    let (options, mut peer) = Peer::behind(Options::new());
+    let client = Connector::new(options, |_| Line).client("peer:1").unwrap();
+    tokio::spawn(async move {
+        while peer.read().await.is_some() {
+            peer.say(&(format!("- part {}\n", "x".repeat(1000)).repeat(100) + "- end")).await;
+        }
+    });
+    let earlier = client.stream(&"list".to_owned(), &PLAIN).await.unwrap();
+    settle().await;
+    let later = client.stream(&"list".to_owned(), &PLAIN).await.unwrap();
+    settle().await;
+    for mut replies in [later, earlier] {
+        for _ in 0..100 {
+            assert_eq!(replies.next().await.unwrap().unwrap().len(), 1000);
+        }
+        assert_eq!(replies.next().await.unwrap(), None);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -14,7 +14,7 @@
 //! - every gauge returns to zero, and no task is left.
 //!
 //! One standstill is excused: a forwarder's oldest call waits for later ones, which wait for their turn while they
-//! hold all the room or all the memory that its client was allowed. Its calls must still end truthfully.
+//! hold all the room or all the memory that a limit allows. Its calls must still end truthfully.
 
 mod caller;
 mod network;
@@ -37,6 +37,7 @@ const QUICK_SEEDS: Range<u64> = 0..60;
 const ONCE_FAILED: &[u64] = &[
     860, 1275, 34_640, 38_614, 41_071, 57_004, 57_700, 1_000_035, 1_000_047, 1_000_431, 1_000_769, 1_001_061,
     1_001_168, 1_001_677, 1_001_733, 1_001_992, 1_002_435, 1_003_012, 1_003_727, 1_003_900, 1_004_253, 1_005_492,
+    1_026_975,
 ];
 /// A task that never waits keeps the paused clock still, so only the real one can tell.
 const BUSY_LOOP: Duration = Duration::from_secs(60);

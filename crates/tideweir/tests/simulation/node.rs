@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::client::BackendStats;
 use tideweir::codec::{Call, Decoded, Failure, ProtocolError, ServerCodec};
 use tideweir::net::Stream;
 use tideweir::stats::Close;
@@ -127,16 +126,28 @@ impl Node {
         has_room.then_some((*id, peer.decoded))
     }
 
-    /// Whether a forwarder has come up against a limit that was set on its client: a streamed reply that waits for its
-    /// turn has the room that other calls wait for, or replies that wait for theirs have spent both memory budgets.
-    pub fn is_clogged(&self) -> bool {
+    /// Whether a forwarder's replies, while they wait for their turn, hold what earlier calls need: the room in its client
+    /// or on a backend, which only a streamed one can, or the memory budget of its client.
+    pub fn is_clogged(&self, backends: &[Arc<Node>]) -> bool {
         let running = self.running.lock();
         let (Some((running, life)), Some(onward)) = (running.as_ref(), &self.onward) else { return false };
         let stats = running.handle().stats();
         let has_early_part = life.peers.lock().values().any(|peer| peer.parts_waiting > 0 && peer.running > 1);
-        let is_full = stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB && onward.has_budget;
-        let is_behind = |it: &BackendStats| it.in_flight > 0 && (is_full || (has_early_part && it.waiting > 0));
-        self.limits.order == Order::InOrder && onward.has_backend(is_behind)
+        let lacks_room =
+            onward.has_backend(|it| it.in_flight > 0 && it.waiting > 0) || backends.iter().any(|it| it.lacks_room());
+        let is_full = stats.memory_held >= MEMORY_BUDGET / 4 * 3 && stats.unsent_bytes > 16 * KIB;
+        let lacks_memory = onward.has_budget && onward.has_backend(|it| it.in_flight > 0);
+        self.limits.order == Order::InOrder
+            && (has_early_part && lacks_room || (has_early_part || is_full) && lacks_memory)
+    }
+
+    /// Whether it has read a call that it has not started, and runs more than it would resume at.
+    fn lacks_room(&self) -> bool {
+        let running = self.running.lock();
+        let Some((_, life)) = running.as_ref() else { return false };
+        let (peers, marks) = (life.peers.lock(), self.limits.server_calls);
+        let in_flight: usize = peers.values().map(|peer| peer.running).sum();
+        peers.values().any(|peer| peer.last_started < peer.decoded) && in_flight > marks.low.min(marks.high - 1)
     }
 
     /// Checks the gauges of every server that it has been, stopped ones too.

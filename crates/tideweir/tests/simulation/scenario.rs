@@ -39,8 +39,9 @@ pub async fn play(seed: u64) -> Result<u64, String> {
     }
     let mut watches = JoinSet::new();
     watches.spawn(watch_memory(nodes.clone()));
-    if let Some(forwarder) = nodes.last().filter(|_| world.has_forwarder).cloned() {
-        watches.spawn(world.clone().watch_for_jam(move || forwarder.is_clogged()));
+    if let Some((forwarder, backends)) = nodes.split_last().filter(|_| world.has_forwarder) {
+        let (forwarder, backends) = (forwarder.clone(), backends.to_vec());
+        watches.spawn(world.clone().watch_for_jam(move || forwarder.is_clogged(&backends)));
     }
     if !world.has_pools {
         watches.spawn(watch_wake_ups(world.clone(), nodes.clone()));

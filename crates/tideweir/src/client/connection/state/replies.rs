@@ -114,7 +114,22 @@ impl<C: ClientCodec> State<C> {
             self.calls[index].size = size;
             memory.hold(size);
         }
+        if !self.calls[index].parts.is_empty() {
+            self.keep_last_parts(index);
+        }
         self.tell(index, outcome);
+    }
+
+    /// Once a stream has ended, its parts count as a whole reply does. In the backlog they could stop the next stream.
+    #[cold]
+    fn keep_last_parts(&mut self, index: u32) {
+        let slot = &mut self.calls[index];
+        let size = slot.parts.iter_mut().map(|(_, size)| mem::take(size)).sum();
+        self.backlog -= size;
+        if let Some(memory) = &mut self.memory {
+            slot.size += size;
+            memory.hold(size);
+        }
     }
 
     fn deliver_part(&mut self, index: u32, part: C::Response, size: usize, now: Instant) {
