@@ -33,7 +33,7 @@ pub struct RequireSasl<S> {
 
 impl<S> RequireSasl<S> {
     /// `verify` is given a user's name and password, once for each connection. It may block: it runs off the I/O
-    /// threads, for up to 16 connections at a time.
+    /// threads, for up to 16 connections at a time. A login that outlasts the server's `stall_timeout` fails.
     pub fn plain(service: S, verify: impl Fn(&str, &str) -> bool + Send + Sync + 'static) -> Self {
         Self { service, verify: Arc::new(verify) }
     }

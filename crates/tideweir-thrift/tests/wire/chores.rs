@@ -49,6 +49,22 @@ async fn a_password_check_that_panics_admits_nobody() {
     assert_eq!(exchange(server, &opening).await, b"");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_password_check_that_hangs_admits_nobody_and_loses_its_connection() {
+    let ((_release, released), entered) = (mpsc::channel::<()>(), Arc::new(tokio::sync::Notify::new()));
+    let (released, entry) = (Mutex::new(released), entered.clone());
+    let verify = move |_: &str, _: &str| {
+        entry.notify_one();
+        released.lock().unwrap().recv_timeout(Duration::from_secs(20)).is_err()
+    };
+    let opening = hex("01 00000005 504C41494E 05 00000004 00750070 00000006 82 21 01 01 66 00");
+    let outwait = async {
+        entered.notified().await;
+        tokio::time::advance(Duration::from_secs(31)).await;
+    };
+    assert_eq!(tokio::join!(exchange(Server::new(RequireSasl::plain(Mirror(""), verify)), &opening), outwait).0, b"");
+}
+
 #[test]
 fn only_a_small_message_is_inflated_in_place_and_each_is_declared_to_the_budget() {
     for (len, is_chore) in [(60_000, false), (1_000_000, true)] {

@@ -149,6 +149,8 @@ impl<S: Service> Server<S> {
     }
 
     /// Closes a connection whose peer takes no reply, or stops within a message, for this long. The default is 30 s.
+    ///
+    /// It also limits a codec's [chore](crate::codec::Chore), such as checking a password.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.settings.stall_timeout = timeout.min(FOREVER);
         self

@@ -59,8 +59,7 @@ impl Intercepted {
     /// Does a codec's chore in one of the server's turns for them. First get [room](Self::poll_room) for its memory.
     pub async fn run_chore(&mut self, chore: Chore, held: usize) -> Result<(), ProtocolError> {
         self.hold(held + chore.memory());
-        let has_ended_well = self.connection.server().start_chore(chore).await;
-        if has_ended_well { Ok(()) } else { Err("its codec panicked".into()) }
+        self.connection.server().start_chore(chore).await
     }
 
     /// Notes whether the client has stalled, and says whether it must then be dropped, since others want its memory.

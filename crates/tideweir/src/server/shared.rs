@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::routes::Routes;
 use super::settings::Settings;
-use crate::codec::Chore;
+use crate::codec::{Chore, ProtocolError};
 use crate::flow::{Admission, Budget, Waiters};
 use crate::net::Peer;
 use crate::stats::Recorder;
 use crate::workers::Workers;
+
+pub(super) type RunningChore = Pin<Box<dyn Future<Output = Result<(), ProtocolError>> + Send>>;
 
 /// The pool behind [`Context::offload`](super::Context::offload).
 pub(super) const OFFLOAD_POOL: &str = "offload";
@@ -87,15 +89,17 @@ impl Shared {
         self.offload.as_ref()
     }
 
-    /// The future says whether the chore ended without a panic.
-    ///
     /// It does not go to a pool, where a login that waits for a directory would hold up the decoding of calls.
-    pub(super) fn start_chore(&self, chore: Chore) -> Pin<Box<dyn Future<Output = bool> + Send>> {
-        let turns = self.chores.clone();
-        Box::pin(async move {
+    pub(super) fn start_chore(&self, chore: Chore) -> RunningChore {
+        let (turns, patience) = (self.chores.clone(), self.settings.stall_timeout);
+        let running = async move {
             let turn = turns.acquire_owned().await;
             // The turn comes back with the result, so that it lasts as long as the work even if the connection does not.
-            tokio::task::spawn_blocking(move || (chore.run(), turn)).await.is_ok()
+            tokio::task::spawn_blocking(move || (chore.run(), turn)).await
+        };
+        Box::pin(async move {
+            let late = |_| format!("its codec has been busy for {patience:?}, as with a password check that hangs");
+            timeout(patience, running).await.map_err(late)?.map(drop).map_err(|_| "its codec panicked".into())
         })
     }
 

@@ -1,7 +1,6 @@
 //! Having a codec's slow work done on another thread. Its connection reads nothing meanwhile.
 
 use std::ops::ControlFlow::{Break, Continue};
-use std::pin::Pin;
 use std::task::Poll;
 
 use super::host::Host;
@@ -9,13 +8,13 @@ use super::intake::Next;
 use super::turn::Turn;
 use crate::codec::Chore;
 use crate::flow::Pressure;
+use crate::server::shared::RunningChore;
 use crate::stats::{Close, Pause};
 
 /// How far a chore has got.
 pub(super) enum Errand {
     AwaitingMemory(Chore),
-    /// The future says whether the chore ended without a panic.
-    Started(usize, Pin<Box<dyn Future<Output = bool> + Send>>),
+    Started(usize, RunningChore),
 }
 
 impl Errand {
@@ -43,9 +42,9 @@ impl<S: Host> Turn<'_, '_, S> {
             None => return Continue(()),
         };
         match running.as_mut().poll(self.cx) {
-            Poll::Ready(true) => return Continue(()),
-            Poll::Ready(false) => {
-                self.close_for(Close::Protocol, "its codec panicked");
+            Poll::Ready(Ok(())) => return Continue(()),
+            Poll::Ready(Err(error)) => {
+                self.close_for(Close::Protocol, error);
                 self.end_input();
             }
             Poll::Pending => {
