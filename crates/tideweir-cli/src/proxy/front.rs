@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use tideweir::Intercepted;
+use tideweir::{Intercepted, MemoryBudget};
 use tideweir_thrift::Transport;
 use tokio::sync::watch;
 use tokio::task::yield_now;
@@ -22,11 +22,14 @@ pub const QUIET: Duration = Duration::from_secs(1);
 pub struct Proxy {
     table: RwLock<Arc<Table>>,
     closing: watch::Sender<bool>,
+    /// For replies that are translated.
+    pub replies: MemoryBudget,
 }
 
 impl Proxy {
     pub fn new(table: Table) -> Self {
-        Self { table: RwLock::new(Arc::new(table)), closing: watch::Sender::new(false) }
+        let replies = MemoryBudget::new(table.fixed.reply_budget());
+        Self { table: RwLock::new(Arc::new(table)), closing: watch::Sender::new(false), replies }
     }
 
     #[inline]

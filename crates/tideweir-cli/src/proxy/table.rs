@@ -18,8 +18,6 @@ use super::group::Group;
 use super::methods::{self, Patterns};
 use crate::idl::count;
 
-/// The most memory that replies may hold before their clients' connections have taken them.
-const REPLY_BUDGET: usize = 128 << 20;
 /// The header in which TTHeader names the service.
 const SERVICE_HEADER: &str = "isn";
 
@@ -43,6 +41,14 @@ pub struct Fixed {
     pub idle_timeout: Duration,
     pub max_message_size: usize,
     pub memory_budget: usize,
+}
+
+impl Fixed {
+    /// Replies have memory of their own. If they waited behind calls, a backend that is full of replies would take no
+    /// more calls, and neither could move.
+    pub fn reply_budget(&self) -> usize {
+        self.memory_budget / 2
+    }
 }
 
 pub struct Route {
@@ -69,7 +75,7 @@ impl Table {
         };
         let (methods, knows_oneways) = methods::load(&config, folder, old.map(|old| &old.methods))?;
         let tls = config.tls.as_ref().map(|tls| server_tls(tls, folder)).transpose()?;
-        let options = old.map_or_else(|| Options::new().memory_budget(REPLY_BUDGET), |old| old.options.clone());
+        let options = old.map_or_else(|| Options::new().memory_budget(fixed.reply_budget()), |old| old.options.clone());
 
         let (mut groups, mut names) = (BTreeMap::new(), Vec::new());
         for (name, group) in config.backends {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod budget;
+mod memory;
 #[cfg(test)]
 mod models;
 mod replies;
@@ -10,6 +11,7 @@ mod watermarks;
 
 pub(crate) use admission::{Admission, Permits};
 pub(crate) use budget::{Account, Budget, Pressure, SMALL};
+pub use memory::{MemoryAccount, MemoryBudget};
 pub(crate) use replies::{Place, Replies};
 pub(crate) use waiters::{Ticket, Waiters};
 pub(crate) use watermarks::Valve;

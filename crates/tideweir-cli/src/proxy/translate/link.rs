@@ -30,8 +30,4 @@ impl Link {
         let (input, output) = Default::default();
         Ok(Self { group: group.clone(), tunnel, codec, input, output, is_interrupted: false, ended: false })
     }
-
-    pub fn memory(&self) -> usize {
-        self.input.memory() + self.output.memory()
-    }
 }

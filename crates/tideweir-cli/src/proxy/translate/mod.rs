@@ -2,7 +2,7 @@
 //!
 //! Calls and replies flow independently, and each side is read only when the other has taken all that is for it. A
 //! call that is never answered therefore holds up nothing, except where [`Translator::catch_up`] is needed.
-//! Whatever takes memory, be it a read from either side or inflation, first waits for room in the server's budget.
+//! Each read and each inflation first waits for room in the calls' or the replies' budget.
 
 use std::fmt::Display;
 use std::future::poll_fn;
@@ -13,10 +13,10 @@ use std::time::Duration;
 use std::{io, mem};
 
 use futures_util::future::join_all;
-use tideweir::Intercepted;
 use tideweir::buffer::WriteBuf;
 use tideweir::codec::{self, Chore, ClientCodec as _, Content, Envelope, ProtocolError, Reuse, ServerCodec as _};
 use tideweir::net::Stream;
+use tideweir::{Intercepted, MemoryAccount};
 use tideweir_thrift::{
     ApplicationException, Call, ClientCodec, ExceptionKind, Protocol, Request, Response, ServerCodec, Str, Tag,
     Transport,
@@ -48,6 +48,7 @@ pub async fn run(client: Intercepted, transport: Transport, table: &Table, proxy
         client,
         transport,
         output: WriteBuf::new(),
+        replies: proxy.replies.account(),
         pace: None,
         has_left: false,
         in_hand: 0,
@@ -67,13 +68,15 @@ struct Translator {
     transport: Transport,
     codec: ServerCodec,
     output: WriteBuf,
+    /// What `output` and the links' input hold. Calls are on the client's own account.
+    replies: MemoryAccount,
     /// While the client has not taken all of `output`.
     pace: Option<Pace>,
     /// Nothing can be sent to the client any more. What it sent is still delivered.
     has_left: bool,
     /// The size of a call that has been decoded and not yet forwarded.
     in_hand: usize,
-    /// Replies wait for memory. They go before any call.
+    /// Replies wait for memory, so no more are asked for.
     is_starved: bool,
     links: Vec<Link>,
     /// The group, name and protocol of the latest call that may be answered.
@@ -100,7 +103,7 @@ impl Translator {
                     let (is_last, was_inflated) = (call.last, call.expansion > 0);
                     self.in_hand = call.request.arguments().len();
                     if was_inflated {
-                        self.client.hold(self.held());
+                        self.charge_calls();
                     }
                     let forwarded = self.forward(call, table).await;
                     self.in_hand = 0;
@@ -134,7 +137,7 @@ impl Translator {
     async fn await_room(&mut self, more: usize) -> Result<(), Broken> {
         poll_fn(|cx| {
             self.pump(cx)?;
-            if self.takes_calls() { self.client.poll_room(cx, more).map(Ok) } else { Poll::Pending }
+            if self.takes_calls() { self.client.account.poll_room(cx, more).map(Ok) } else { Poll::Pending }
         })
         .await
     }
@@ -250,16 +253,18 @@ impl Translator {
     }
 
     async fn close(mut self) {
-        let links = mem::take(&mut self.links);
-        let held: usize = links.iter().map(Link::memory).sum();
-        let backends = links.into_iter().map(|mut link| async move {
+        self.client.account.stop_waiting();
+        self.replies.stop_waiting();
+        self.links.iter_mut().for_each(|link| link.input = Default::default());
+        self.charge_calls();
+        self.charge_replies();
+        let backends = mem::take(&mut self.links).into_iter().map(|mut link| async move {
             let _ = timeout(GOODBYE, poll_fn(|cx| send(cx, &mut link.output, &mut link.tunnel.stream))).await;
             link.tunnel.stream.linger(GOODBYE).await;
         });
         let client = async {
-            self.client.hold(held + self.output.memory());
             poll_fn(|cx| self.deliver(cx)).await;
-            self.client.hold(held);
+            self.replies.hold(0);
             self.client.stream.linger(GOODBYE).await;
         };
         tokio::join!(client, join_all(backends));
@@ -288,7 +293,8 @@ impl Translator {
                 self.links.retain(|link| !link.ended || !link.codec.answers_oneway());
             }
         }
-        self.client.hold(self.held());
+        self.charge_calls();
+        self.charge_replies();
         if self.links.iter().any(|link| link.ended) { Err(Broken) } else { Ok(()) }
     }
 
@@ -298,26 +304,30 @@ impl Translator {
         if let Poll::Ready(sent) = send(cx, &mut self.output, &mut self.client.stream) {
             self.has_left |= sent.is_err();
         } else {
-            let pace = self.pace.get_or_insert_with(Pace::new);
-            pace.taken += unsent - self.output.len();
-            while !self.client.must_make_room(ready!(pace.poll_stalled(cx))) {}
+            self.pace.get_or_insert_with(Pace::new).taken += unsent - self.output.len();
+            while let Some(pace) = &mut self.pace {
+                let has_stalled = ready!(pace.poll_stalled(cx));
+                if self.must_make_room(has_stalled) {
+                    break;
+                }
+            }
             self.broken(format_args!("it has stalled holding {unsent} bytes, and memory is short"));
             (self.client.stream, self.output) = (Stream::other(tokio::io::empty()), WriteBuf::new());
             self.has_left = true;
         }
         if self.pace.take().is_some() {
-            self.client.must_make_room(false);
+            self.must_make_room(false);
         }
         Poll::Ready(())
     }
 
     /// Reads at most once from a backend, and says whether anything came of it.
     fn take_replies(&mut self, cx: &mut Context<'_>, index: usize) -> Result<bool, ProtocolError> {
-        self.client.hold(self.held());
+        self.charge_replies();
         let link = &mut self.links[index];
         if link.is_interrupted || link.input.must_grow() {
             let more = if link.is_interrupted { 0 } else { link.input.len() };
-            self.is_starved = self.client.poll_room(cx, more).is_pending();
+            self.is_starved = self.replies.poll_room(cx, more).is_pending();
             if self.is_starved {
                 return Ok(false);
             }
@@ -353,9 +363,21 @@ impl Translator {
         !self.is_starved && self.output.is_empty() && self.links.iter().all(|link| link.output.is_empty())
     }
 
-    /// All its memory but the client's input.
+    /// The memory of its calls, besides the client's input.
     fn held(&self) -> usize {
-        self.in_hand + self.output.memory() + self.links.iter().map(Link::memory).sum::<usize>()
+        self.in_hand + self.links.iter().map(|link| link.output.memory()).sum::<usize>()
+    }
+
+    fn charge_calls(&mut self) {
+        self.client.account.hold(self.client.input.memory() + self.held());
+    }
+
+    fn charge_replies(&mut self) {
+        self.replies.hold(self.output.memory() + self.links.iter().map(|link| link.input.memory()).sum::<usize>());
+    }
+
+    fn must_make_room(&mut self, has_stalled: bool) -> bool {
+        self.replies.must_make_room(has_stalled) | self.client.account.must_make_room(has_stalled)
     }
 
     fn link_to(&mut self, group: &Arc<Group>) -> Option<&mut Link> {

@@ -73,3 +73,18 @@ fn a_reply_that_is_not_read_counts_and_gives_way_to_others() {
     polite.expect(&large.unframed());
     proxy.logged("and memory is short");
 }
+
+#[test]
+fn a_reply_does_not_wait_behind_calls_that_the_backend_has_yet_to_take() {
+    let (backend, large) = (Backend::new(), call_of(4 << 20));
+    let proxy = proxy_to(&backend, "crossing.toml", "");
+    let (mut asking, mut sending) = (proxy.connect(), proxy.connect());
+    asking.write(&call_of(1).unframed());
+    let mut server = backend.accept();
+    let id = server.receive().id;
+    sending.write(&large.unframed());
+    let _unread = backend.accept();
+    server.0.set_write_timeout(Some(super::PATIENCE)).unwrap();
+    server.send(&Message { id, ..large.reply() });
+    asking.expect(&large.reply().unframed());
+}
