@@ -5,12 +5,16 @@
 //! no caller's decoding holds up the rest, and so that a server that closes or moves between calls is noticed.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tokio::task::yield_now;
@@ -36,8 +40,12 @@ static CALLERS: AtomicUsize = AtomicUsize::new(0);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static OVERLAPPED: AtomicBool = AtomicBool::new(false);
 static FIRST_CALL: Notify = Notify::const_new();
+/// The callers that the background thread has yet to wake.
+static ANSWERED: Mutex<Vec<Arc<Relayed>>> = Mutex::new(Vec::new());
+static HAS_ANSWERED: Notify = Notify::const_new();
 
 thread_local! {
+    static IS_STAND_IN: Cell<bool> = const { Cell::new(false) };
     static LEFT_AT: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -63,7 +71,9 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
             // This looks at the sockets, so that no call is written to a connection that has closed since the last.
             yield_now().await;
         }
-        future.await
+        let mut future = pin!(future.into_future());
+        let relayed = |cx: &Context<'_>| Waker::from(Arc::new(Relayed(cx.waker().clone())));
+        poll_fn(|cx| future.as_mut().poll(&mut Context::from_waker(&relayed(cx)))).await
     })
 }
 
@@ -88,8 +98,34 @@ impl Drop for Caller {
     }
 }
 
+/// A caller's waker, which the background thread uses only once the task that it is running has returned.
+///
+/// A woken thread often takes the core at once. It would find its connection locked, and make its next call alone.
+struct Relayed(Waker);
+
+impl Wake for Relayed {
+    fn wake(self: Arc<Self>) {
+        if IS_STAND_IN.get() {
+            ANSWERED.lock().push(self);
+            HAS_ANSWERED.notify_one();
+        } else {
+            self.0.wake_by_ref();
+        }
+    }
+}
+
+async fn wake_answered() {
+    loop {
+        HAS_ANSWERED.notified().await;
+        let callers = mem::take(&mut *ANSWERED.lock());
+        callers.into_iter().for_each(|caller| caller.0.wake_by_ref());
+    }
+}
+
 /// The background thread, which drives the runtime except while a lone caller is busy.
 fn stand_in() {
+    IS_STAND_IN.set(true);
+    RUNTIME.spawn(wake_answered());
     let has_lone_caller = || (CALLS.swap(0, Relaxed) >= BUSY) & !OVERLAPPED.swap(false, Relaxed);
     loop {
         RUNTIME.block_on(async {
