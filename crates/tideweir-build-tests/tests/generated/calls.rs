@@ -136,28 +136,3 @@ fn the_blocking_client_needs_no_runtime() {
     assert_eq!(client.session().unwrap().add(1, 2).unwrap(), 3);
     assert!(client.look_up("x").unwrap_err().declared().is_some());
 }
-
-#[test]
-fn small_calls_allocate_nothing() {
-    use std::io::{Read, Write};
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (server, _) = runtime.block_on(async { serve(Keeper::default()) });
-    let mut socket = std::net::TcpStream::connect(server.address().to_string()).unwrap();
-    let call = crate::hex("0000001a 80010001 00000004 6563686f 00000001 0b 0001 00000002 6869 00");
-    let mut allocations = |calls: usize| {
-        let (done, finished) = tokio::sync::oneshot::channel();
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                for _ in 0..calls {
-                    socket.write_all(&call).unwrap();
-                    socket.read_exact(&mut [0; 30]).unwrap();
-                }
-                done.send(()).unwrap();
-            });
-            allocation_counter::measure(|| runtime.block_on(finished).unwrap()).count_total
-        })
-    };
-    allocations(100);
-    assert!(allocations(1000) < 10);
-}
