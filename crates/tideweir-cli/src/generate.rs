@@ -15,7 +15,7 @@ Examples:
   tideweir gen calculator.thrift --out src/generated
   tideweir gen hive_metastore.thrift --out src/hive --service ThriftHiveMetastore --default-methods
 
-Then add `mod generated;` to the crate, and depend on tideweir-thrift. To generate at every build instead, call
+Then add `mod generated;` to the crate, and depend on tideweir-thrift. To generate at every build instead, call \
 tideweir_build::compile from build.rs.";
 
 #[derive(clap::Args)]

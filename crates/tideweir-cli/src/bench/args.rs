@@ -13,17 +13,23 @@ const EXAMPLES: &str = r#"Examples:
   tideweir bench --demo --report overload.html        the overload curve, with and without max_wait
   tideweir bench localhost:9090 notes --idl demo.thrift
   tideweir bench localhost:9090 blob '{"size": 64}' --idl demo.thrift --connections 64 --depth 32
-  tideweir bench localhost:9090 items @calls.jsonl --idl demo.thrift --rate 20k --duration 1m --warmup 5s
-  tideweir bench localhost:9090 burn '{"micros": 500}' --idl demo.thrift --sweep --slo 50ms --report burn.html
-  tideweir bench metastore:9083 get_all_databases --idl hive_metastore.thrift --transport buffered --json
+  tideweir bench localhost:9090 items @calls.jsonl --idl demo.thrift \
+    --rate 20k --duration 1m --warmup 5s
+  tideweir bench localhost:9090 burn '{"micros": 500}' --idl demo.thrift \
+    --sweep --slo 50ms --report burn.html
+  tideweir bench metastore:9083 get_all_databases --idl hive_metastore.thrift \
+    --transport buffered --json
 
-Without --rate or --sweep, each reply starts the next call, which finds the top speed. With them, calls go out on
-schedule whatever the server does and latency counts from when each was due, which is what its callers would see.
+Without --rate or --sweep, each reply starts the next call, which finds the top
+speed. With them, calls go out on schedule whatever the server does and latency
+counts from when each was due, which is what its callers would see.
 
-A call is served, refused ("overloaded, not run"), failed (an exception or a lost connection) or late (answered after
---slo, or never). None is retried. Ctrl-C prints the results so far.
+A call is served, refused ("overloaded, not run"), failed (an exception or a
+lost connection) or late (answered after --slo, or never). None is retried.
+Ctrl-C prints the results so far.
 
-Exit status: 0 if any call was served, 1 if none was, 2 if the request was wrong and nothing was sent."#;
+Exit status: 0 if any call was served, 1 if none was, 2 if the request was wrong
+and nothing was sent."#;
 
 const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 

@@ -32,12 +32,14 @@ const EXAMPLES: &str = r#"Examples:
   tideweir call localhost:9090 note --idl demo.thrift --pipeline 64 < notes.jsonl
   tideweir call metastore:9083 get_all_databases --idl hive_metastore.thrift --transport buffered
   tideweir call hive:10000 OpenSession '{"req": {}}' --idl TCLIService.thrift --user ada
-  tideweir call hive:10000 - --idl TCLIService.thrift --user ada     several methods on one connection
+  tideweir call hive:10000 - --idl TCLIService.thrift --user ada   several methods, one connection
 
-In JSON, binary is base64, an enum is its name or number, and a map is an object or, if its keys are structs or
-containers, an array of [key, value] pairs. A declared exception prints as {"exception": NAME, "value": FIELDS}.
+In JSON, binary is base64, an enum is its name or number, and a map is an object
+or, if its keys are structs or containers, an array of [key, value] pairs. A
+declared exception prints as {"exception": NAME, "value": FIELDS}.
 
-Exit status: 0 if every call returned, 1 on an exception or failure, 2 if the request was wrong and nothing was sent."#;
+Exit status: 0 if every call returned, 1 on an exception or failure, 2 if the
+request was wrong and nothing was sent."#;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -19,8 +19,8 @@ const EXAMPLES: &str = "\
 Examples:
   tideweir describe demo.thrift                                 everything, in brief
   tideweir describe demo.thrift Item                            a type, service or constant, in full
-  tideweir describe demo.thrift Demo.items                      a method and a template of its arguments
-  tideweir describe demo.thrift items --template > args.json    the template alone, for `tideweir call`";
+  tideweir describe demo.thrift Demo.items                      a method, with a template to edit
+  tideweir describe demo.thrift items --template > args.json    the template alone, for `call`";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -30,7 +30,8 @@ Examples:
   tideweir monitor --targets fleet.txt --admin 9091
   tideweir monitor --targets fleet.txt --http /healthz --json
   tideweir monitor --targets hive-1:9083,hive-2:9083 --transport buffered --once
-  tideweir monitor --targets fleet.txt --idl calc.thrift --method add --arguments '{\"a\": 1, \"b\": 2}' --expect 3",
+  tideweir monitor --targets fleet.txt --idl calc.thrift --method add \\
+    --arguments '{\"a\": 1, \"b\": 2}' --expect 3",
     mut_arg("timeout", |arg| {
         let help = "How long a probe may take [default: one interval]";
         arg.value_parser(humantime::parse_duration).default_value("0s").hide_default_value(true).help(help)

@@ -28,7 +28,8 @@ Signals:
 
 Examples:
   tideweir proxy --listen 127.0.0.1:10000 --backend hive-1:10000 hive-2:10000
-  tideweir proxy --listen 127.0.0.1:9090 --backend calc:9090 --share --idl calc.thrift --max-in-flight 8 --max-wait 50ms
+  tideweir proxy --listen 127.0.0.1:9090 --backend calc:9090 --share --idl calc.thrift \\
+    --max-in-flight 8 --max-wait 50ms
   tideweir proxy --config proxy.toml --check"
 )]
 pub struct Args {
