@@ -2,7 +2,15 @@
 
 mod admission;
 mod budget;
+#[allow(dead_code)]
+pub(crate) mod guess;
+#[allow(dead_code)]
+pub(crate) mod lanes;
 mod memory;
+#[allow(dead_code)]
+pub(crate) mod reservation;
+#[allow(dead_code)]
+pub(crate) mod tab;
 #[cfg(test)]
 mod models;
 mod replies;
