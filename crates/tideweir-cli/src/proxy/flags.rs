@@ -4,16 +4,18 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use clap::{ArgGroup, ValueHint};
 use tideweir::net::Address;
+use tideweir_proxy::{Mistake, OneGroup, Settings};
 use tideweir_thrift::{Protocol, Transport};
-use toml::Spanned;
 
-use super::config::{BackendTls, Config, File, GroupConfig, List, ListenTls, Parsed, Time};
-use super::table::Table;
 use crate::connect::{protocols, transports};
 use crate::daemon::DaemonArgs;
+use crate::file;
 use crate::terminal::misuse;
+
+const LARGEST_FILE_MIB: usize = 16;
 
 #[derive(clap::Args)]
 #[command(
@@ -147,54 +149,51 @@ const SHARING: &str = "With --share";
 const TLS: &str = "TLS";
 
 impl Args {
-    /// Reads the settings and all the files that they name. Groups that are as they were in `old` keep their pools.
-    pub(super) fn load(&self, old: Option<&Table>) -> anyhow::Result<Table> {
-        match &self.config {
-            Some(path) => {
-                let file = File::read(path)?;
-                let table = file.parse().and_then(|config| Table::new(config, file.folder(), old));
-                table.map_err(|mistake| file.point_at(&mistake))
-            }
-            None => Table::new(self.flags.clone().into(), Path::new(""), old).map_err(|mistake| misuse(mistake.text)),
-        }
+    /// Reads the settings and gives them to `apply`. A mistake that either finds is shown with its place in the file.
+    pub(super) fn load<T>(&self, apply: impl FnOnce(Settings) -> Result<T, Mistake>) -> anyhow::Result<T> {
+        let Some(path) = &self.config else { return apply(self.flags.clone().into()).map_err(misuse) };
+        let text = file::read_text(path, LARGEST_FILE_MIB)?;
+        let applied = text.parse().and_then(|settings: Settings| apply(settings.folder(path.parent().unwrap_or(path))));
+        applied.map_err(|mistake| point_at(&mistake, path, &text))
     }
 }
 
-impl From<Flags> for Config {
+impl From<Flags> for Settings {
     fn from(flags: Flags) -> Self {
-        let tls = BackendTls {
-            ca: flags.backend_ca,
-            cert: flags.backend_cert,
-            key: flags.backend_key,
-            server_name: flags.backend_server_name,
-        };
-        let group = GroupConfig {
-            addresses: Some(nowhere(List(flags.backend))),
-            transport: flags.transport.map(Parsed).map(nowhere),
-            protocol: flags.protocol.map(Parsed),
-            max_in_flight: flags.max_in_flight.map(nowhere),
-            max_wait: flags.max_wait.map(Time).map(nowhere),
-            timeout: flags.timeout.map(Time).map(nowhere),
-            idempotent: (!flags.idempotent.is_empty()).then(|| nowhere(List(flags.idempotent))),
-            hedge: flags.hedge.then(|| nowhere(true)),
-            tls: (flags.backend_tls || tls != BackendTls::default()).then(|| nowhere(tls)),
-            ..GroupConfig::default()
-        };
-        let (key, client_ca) = (flags.tls_key, flags.tls_client_ca);
-        Self {
-            listen: List(flags.listen.into_iter().map(Parsed).collect()),
-            share: flags.share,
-            linger: flags.linger.map(Time),
-            idl: Some(nowhere(List(flags.idl))),
-            include: List(flags.include),
-            oneway: List(flags.oneway),
-            tls: flags.tls_cert.map(|cert| nowhere(ListenTls { cert, key, client_ca })),
-            backends: [(nowhere("default".to_owned()), group)].into(),
-            ..Self::default()
-        }
+        let mut group = OneGroup::default();
+        group.listen = flags.listen;
+        group.backend = flags.backend;
+        group.share = flags.share;
+        group.transport = flags.transport;
+        group.protocol = flags.protocol;
+        group.linger = flags.linger;
+        group.idl = flags.idl;
+        group.include = flags.include;
+        group.oneway = flags.oneway;
+        group.max_in_flight = flags.max_in_flight;
+        group.max_wait = flags.max_wait;
+        group.timeout = flags.timeout;
+        group.idempotent = flags.idempotent;
+        group.hedge = flags.hedge;
+        group.tls_cert = flags.tls_cert;
+        group.tls_key = flags.tls_key;
+        group.tls_client_ca = flags.tls_client_ca;
+        group.backend_tls = flags.backend_tls;
+        group.backend_ca = flags.backend_ca;
+        group.backend_cert = flags.backend_cert;
+        group.backend_key = flags.backend_key;
+        group.backend_server_name = flags.backend_server_name;
+        group.into()
     }
 }
 
-fn nowhere<T>(value: T) -> Spanned<T> {
-    Spanned::new(0..0, value)
+fn point_at(mistake: &Mistake, path: &Path, text: &str) -> anyhow::Error {
+    let path = path.display();
+    let Some(before) = mistake.span().and_then(|span| text.get(..span.start)) else {
+        return anyhow!("{path}: {mistake}");
+    };
+    let (number, start) = (before.matches('\n').count() + 1, before.rfind('\n').map_or(0, |at| at + 1));
+    let line: String = text[start..].lines().next().unwrap_or_default().chars().take(200).collect();
+    let column = before[start..].chars().count() + 1;
+    anyhow!("{path}:{number}:{column}: {mistake}\n{number:>5} | {}", line.replace('\t', " "))
 }

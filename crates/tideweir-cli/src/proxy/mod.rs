@@ -1,38 +1,21 @@
-//! `tideweir proxy`: flow control and balancing in front of Thrift servers.
-//!
-//! [`front`] looks at each new connection and picks one of three ways to carry it: [`share`] spreads its calls over
-//! pooled connections, [`relay`] copies its bytes to a connection of its own, and [`translate`] does that message by
-//! message. All of them follow a [`Table`], which is built from a [`Config`] and replaced by a reload.
+//! `tideweir proxy`: the flags, files, signals and handover around `tideweir_proxy`.
 
-mod config;
 mod flags;
-mod front;
-mod group;
-mod methods;
-mod relay;
-mod share;
-mod splice;
-mod table;
-mod translate;
-mod window;
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use tideweir::Running;
 use tideweir::restart::Handover;
-use tideweir::{Running, Server};
 use tideweir_admin::Admin;
+use tideweir_proxy::Proxy;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 pub use self::flags::Args;
-use self::front::Proxy;
-use self::share::Share;
-use self::table::Table;
 use crate::daemon::{self, StopSignals};
 use crate::terminal::{misuse, printable_lines};
 
@@ -41,22 +24,21 @@ const DRAIN: Duration = Duration::from_secs(30);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let handover = Handover::inherit().context("cannot take over the listening sockets")?;
-    let table = args.load(None)?;
+    let proxy = args.load(Proxy::new)?;
     if args.check {
-        writeln!(io::stdout(), "the settings are valid: {table}")?;
+        writeln!(io::stdout(), "the settings are valid: {proxy}")?;
         return Ok(ExitCode::SUCCESS);
     }
-    daemon::run(serve(args, table, handover))?;
+    daemon::run(serve(args, proxy, handover))?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn serve(args: Args, table: Table, mut handover: Handover) -> anyhow::Result<()> {
+async fn serve(args: Args, proxy: Proxy, mut handover: Handover) -> anyhow::Result<()> {
     let mut stop = StopSignals::new()?;
     let (mut reload, mut restart) = (signal(SignalKind::hangup())?, signal(SignalKind::user_defined2())?);
-    let proxy = Arc::new(Proxy::new(table));
-    let mut running = start(&args, &proxy)?;
+    let mut running = proxy.server().threads(args.daemon.threads()).start()?;
     let mut page = args.daemon.lasting_admin(admin(&running, proxy.clone()), &mut handover)?;
-    listen(&mut running, &proxy.table(), &mut handover)?;
+    listen(&mut running, &proxy, &mut handover)?;
     if let Some(path) = &args.pid_file {
         write_pid(path).with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -65,15 +47,15 @@ async fn serve(args: Args, table: Table, mut handover: Handover) -> anyhow::Resu
     let linger = loop {
         tokio::select! {
             () = stop.next() => break Duration::ZERO,
-            _ = reload.recv() => match args.load(Some(&proxy.table())) {
-                Ok(table) => proxy.replace(table),
+            _ = reload.recv() => match args.load(|settings| proxy.reload(settings)) {
+                Ok(()) => tracing::info!("reloaded"),
                 Err(error) => tracing::error!("cannot reload, so the old settings stay: {}", printable_lines(&error)),
             },
             _ = restart.recv() => match handover.start_successor().await {
                 Ok(successor) => {
                     tracing::info!("handed over to process {successor}");
                     drop(page.take());
-                    break proxy.table().linger;
+                    break proxy.linger();
                 }
                 Err(error) => tracing::error!("cannot restart, so this process carries on: {error}"),
             },
@@ -83,27 +65,15 @@ async fn serve(args: Args, table: Table, mut handover: Handover) -> anyhow::Resu
     wind_down(running, &proxy, linger, stop).await
 }
 
-fn start(args: &Args, proxy: &Arc<Proxy>) -> io::Result<Running> {
-    let (table, front) = (proxy.table(), proxy.clone());
-    Server::new(Share(proxy.clone()))
-        .intercept(move |client| front.clone().receive(client))
-        .idle_timeout(table.fixed.idle_timeout)
-        .max_message_size(table.fixed.max_message_size)
-        .memory_budget(table.fixed.memory_budget)
-        .shutdown_timeout(Duration::MAX)
-        .threads(args.daemon.threads())
-        .start()
+fn admin(running: &Running, proxy: Proxy) -> Admin {
+    Admin::new("tideweir proxy").server("proxy", running.handle()).clients(move || proxy.backends())
 }
 
-fn admin(running: &Running, proxy: Arc<Proxy>) -> Admin {
-    let backends = move || proxy.table().groups.iter().map(|(name, it)| (name.clone(), it.client.stats())).collect();
-    Admin::new("tideweir proxy").server("proxy", running.handle()).clients(backends)
-}
-
-fn listen(running: &mut Running, table: &Table, handover: &mut Handover) -> anyhow::Result<()> {
+fn listen(running: &mut Running, proxy: &Proxy, handover: &mut Handover) -> anyhow::Result<()> {
     let mut listeners = handover.activated()?;
     if listeners.is_empty() {
-        listeners = table.fixed.listen.iter().map(|address| handover.listen(address)).collect::<Result<_, _>>()?;
+        listeners =
+            proxy.listen_addresses().iter().map(|address| handover.listen(address)).collect::<Result<_, _>>()?;
     }
     if listeners.is_empty() {
         return Err(misuse("there is nowhere to listen: give --listen ADDR, or `listen` in the file"));
@@ -113,7 +83,7 @@ fn listen(running: &mut Running, table: &Table, handover: &mut Handover) -> anyh
         // After a restart, whoever read the first process's output may have gone.
         let _ = writeln!(io::stdout(), "listening on {address}");
     }
-    table.announce();
+    proxy.announce();
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! A group of backends that stand in for each other, and the library's client for it.
 
+use std::error::Error;
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::thread;
@@ -10,10 +11,11 @@ use tideweir_thrift::{ClientBuilder, ClientCodec, Protocol, Transport, Url};
 use tokio::runtime::Builder;
 use toml::Spanned;
 
-use super::config::{BackendTls, GroupConfig, Mistake, Time};
-use super::methods::Patterns;
-use super::share::Protocols;
-use super::window::ReplySizes;
+use crate::config::{BackendTls, GroupConfig, Time};
+use crate::methods::Patterns;
+use crate::mistake::Mistake;
+use crate::protocols::Protocols;
+use crate::window::ReplySizes;
 
 pub struct Group {
     pub client: Client<ClientCodec>,
@@ -158,7 +160,7 @@ fn backends(
 }
 
 fn from_file<T>(place: &Spanned<T>, path: &Path, config: &GroupConfig) -> Result<(Backends, Option<Url>), Mistake> {
-    let read = || -> anyhow::Result<()> {
+    let read = || -> Result<(), Box<dyn Error + Send + Sync>> {
         Builder::new_current_thread().enable_time().build()?.block_on(Backends::file(path).watch().next())?;
         Ok(())
     };

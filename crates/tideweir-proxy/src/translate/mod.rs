@@ -27,9 +27,9 @@ use tokio::time::timeout;
 use self::ledger::Ledger;
 use self::link::Link;
 use self::pace::Pace;
-use super::front::{GOODBYE, Proxy, QUIET};
-use super::group::Group;
-use super::table::Table;
+use crate::group::Group;
+use crate::state::{GOODBYE, QUIET, State};
+use crate::table::Table;
 
 mod ledger;
 mod link;
@@ -42,13 +42,13 @@ const PROBE: &str = "__tideweir_probe__";
 /// One read may bring a thousand times its size in compressed messages, so decoding pauses when this much is unsent.
 const BATCH: usize = 64 << 10;
 
-pub async fn run(client: Intercepted, transport: Transport, table: &Table, proxy: &Proxy) {
+pub async fn run(client: Intercepted, transport: Transport, table: &Table, state: &State) {
     let mut translator = Translator {
         codec: ServerCodec::new(&table.methods, &client.connection),
         client,
         transport,
         output: WriteBuf::new(),
-        replies: proxy.replies.account(),
+        replies: state.replies.account(),
         pace: None,
         has_left: false,
         in_hand: 0,
@@ -57,7 +57,7 @@ pub async fn run(client: Intercepted, transport: Transport, table: &Table, proxy
         latest: None,
         ledger: Ledger::default(),
     };
-    if translator.forward_calls(table, proxy).await.is_ok() {
+    if translator.forward_calls(table, state).await.is_ok() {
         translator.await_replies().await;
     }
     translator.close().await;
@@ -89,8 +89,8 @@ struct Broken;
 
 impl Translator {
     /// Runs until the client has no more to send.
-    async fn forward_calls(&mut self, table: &Table, proxy: &Proxy) -> Result<(), Broken> {
-        let mut closing = pin!(proxy.closing());
+    async fn forward_calls(&mut self, table: &Table, state: &State) -> Result<(), Broken> {
+        let mut closing = pin!(state.closing());
         loop {
             let mut said = WriteBuf::new();
             let decoded = self.codec.decode(&mut self.client.input, &mut said);

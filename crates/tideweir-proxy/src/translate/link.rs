@@ -5,7 +5,7 @@ use tideweir::client::Tunnel;
 use tideweir::codec::ProtocolError;
 use tideweir_thrift::{ClientCodec, Transport};
 
-use crate::proxy::group::Group;
+use crate::group::Group;
 
 /// The connection to one group.
 pub struct Link {

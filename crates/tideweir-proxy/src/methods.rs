@@ -7,7 +7,8 @@ use tideweir_idl::Loader;
 use tideweir_thrift::{Method, Methods};
 use toml::Spanned;
 
-use super::config::{Config, List, Mistake};
+use crate::config::{Config, List};
+use crate::mistake::Mistake;
 
 /// The methods of the IDL and of the `oneway` list, and whether either was given.
 ///

@@ -1,24 +1,21 @@
 //! `--share`: the library's server hands each call to the library's client.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tideweir::client::{CallOptions, Error, ErrorKind};
 use tideweir::{Connection, Context, Service};
 use tideweir_thrift::{ApplicationException, Call, ExceptionKind, Protocol, Reply, Request, Response, ServerCodec};
-use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::front::Proxy;
-use super::group::Group;
+use crate::group::Group;
+use crate::state::State;
 
 /// How long a oneway call waits for some backend to be reachable, and how often it tries.
 const ONEWAY_PATIENCE: Duration = Duration::from_secs(30);
 const ONEWAY_RETRY: Duration = Duration::from_millis(100);
 
-pub struct Share(pub Arc<Proxy>);
+pub struct Share(pub Arc<State>);
 
 impl Service for Share {
     type Codec = ServerCodec;
@@ -67,33 +64,9 @@ impl Service for Share {
     }
 }
 
-/// The protocols in which a group has answered.
-///
-/// A server drops a connection that brings it a protocol which it does not know, and with it other clients' calls.
-#[derive(Default)]
-pub struct Protocols {
-    confirmed: AtomicU8,
-    trial: Mutex<()>,
-}
-
-impl Protocols {
-    #[inline]
-    fn may_share(&self, protocol: Protocol) -> bool {
-        let confirmed = self.confirmed.load(Relaxed);
-        confirmed == 0 || confirmed & (1 << protocol as u8) != 0
-    }
-
-    #[inline]
-    fn confirm(&self, protocol: Protocol) {
-        if self.confirmed.load(Relaxed) & (1 << protocol as u8) == 0 {
-            self.confirmed.fetch_or(1 << protocol as u8, Relaxed);
-        }
-    }
-}
-
 /// Sends a call in a protocol that is in doubt on a connection of its own, one such call at a time.
 async fn try_alone(group: &Group, protocol: Protocol, call: &Call, options: &CallOptions) -> Result<Reply, Error> {
-    let trial = group.protocols.trial.lock().await;
+    let trial = group.protocols.begin_trial().await;
     if group.protocols.may_share(protocol) {
         drop(trial);
         return group.client.call(call, options).await;

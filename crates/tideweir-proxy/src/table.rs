@@ -13,10 +13,11 @@ use tideweir::net::tls::ServerTls;
 use tideweir_thrift::{ApplicationException, Call, ExceptionKind, Methods, Request};
 use toml::Spanned;
 
-use super::config::{Config, ListenTls, Mistake, RouteConfig, Time};
-use super::group::Group;
-use super::methods::{self, Patterns};
-use crate::idl::count;
+use crate::config::{ListenTls, RouteConfig, Time};
+use crate::group::Group;
+use crate::methods::{self, Patterns};
+use crate::mistake::Mistake;
+use crate::settings::Settings;
 
 /// The header in which TTHeader names the service.
 const SERVICE_HEADER: &str = "isn";
@@ -60,7 +61,8 @@ pub struct Route {
 }
 
 impl Table {
-    pub fn new(config: Config, folder: &Path, old: Option<&Self>) -> Result<Self, Mistake> {
+    pub fn new(settings: Settings, old: Option<&Self>) -> Result<Self, Mistake> {
+        let Settings { config, ref folder, default_memory_budget, change_options } = settings;
         if let Some(place) = config.idle_timeout.as_ref().filter(|_| !config.share) {
             return Err(Mistake::at(
                 place,
@@ -71,11 +73,14 @@ impl Table {
             listen: config.listen.0.iter().map(|address| address.0.clone()).collect(),
             idle_timeout: Time::positive(&config.idle_timeout)?.unwrap_or(Duration::from_secs(600)),
             max_message_size: usize::from(config.max_message_mib.map_or(100, u16::from)) << 20,
-            memory_budget: usize::from(config.memory_budget_mib.map_or(256, u16::from)) << 20,
+            memory_budget: config.memory_budget_mib.map_or(default_memory_budget, |mib| usize::from(mib.get()) << 20),
         };
         let (methods, knows_oneways) = methods::load(&config, folder, old.map(|old| &old.methods))?;
         let tls = config.tls.as_ref().map(|tls| server_tls(tls, folder)).transpose()?;
-        let options = old.map_or_else(|| Options::new().memory_budget(fixed.reply_budget()), |old| old.options.clone());
+        let options = match old {
+            Some(old) => old.options.clone(),
+            None => change_options(Options::new().memory_budget(fixed.reply_budget())),
+        };
 
         let (mut groups, mut names) = (BTreeMap::new(), Vec::new());
         for (name, group) in config.backends {
@@ -86,7 +91,7 @@ impl Table {
             names.push(name);
         }
         let routes = match (&config.routes[..], &names[..]) {
-            (_, []) => return Err(Mistake::overall("there are no backends: add a [backends.NAME] table")),
+            (_, []) => return Err(Mistake::new(None, "there are no backends: add a [backends.NAME] table")),
             ([], [only]) => vec![Route::everything(groups[only.get_ref()].clone())],
             ([], [.., last]) => {
                 return Err(Mistake::at(last, "there are several groups of backends, so add [[routes]] to choose"));
@@ -138,6 +143,7 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mode = if self.share { "clients share backend connections" } else { "each client has its own connection" };
+        let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         write!(f, "{} to {} of backends; {mode}", count(self.routes.len(), "route"), count(self.groups.len(), "group"))
     }
 }

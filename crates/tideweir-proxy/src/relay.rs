@@ -14,20 +14,20 @@ use tideweir::net::Stream;
 use tokio::io::AsyncWrite;
 use tokio::time::sleep;
 
-use super::front::{GOODBYE, Proxy, QUIET};
-use super::splice::Spliced;
+use crate::splice::Spliced;
+use crate::state::{GOODBYE, QUIET, State};
 
 /// After a read this long the next is spliced. Below it, copying costs no more.
 const BULK: usize = 32 << 10;
 
-pub async fn run(client: Intercepted, backend: Tunnel, proxy: &Proxy) {
+pub async fn run(client: Intercepted, backend: Tunnel, state: &State) {
     let Intercepted { stream, input, .. } = client;
     let client_spoke_last = !input.is_empty();
     let (up, down) = (Flow::new(input), Flow::new(ReadBuf::default()));
     let mut relay = Relay { client: stream, backend, up, down, client_spoke_last, moved: false };
 
     // Until the client has finished or the proxy is stopping there is no timer, and nothing is polled but the streams.
-    let mut closing = pin!(proxy.closing());
+    let mut closing = pin!(state.closing());
     let mut is_closing = false;
     poll_fn(|cx| {
         let is_over = relay.poll(cx).is_ready() || relay.up.ended;

@@ -1,15 +1,13 @@
-//! The settings as they are written, and errors that point at them.
+//! The settings as they are written.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::num::{NonZeroU16, NonZeroUsize};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use serde::Deserialize;
 use serde::de::value::{SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
@@ -17,9 +15,7 @@ use tideweir::net::Address;
 use tideweir_thrift::{Protocol, Transport};
 use toml::Spanned;
 
-use crate::file;
-
-const LARGEST_FILE_MIB: usize = 16;
+use crate::mistake::Mistake;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -89,53 +85,6 @@ pub struct RouteConfig {
     #[serde(default)]
     pub strip_service: bool,
     pub to: Spanned<String>,
-}
-
-/// What is wrong with the settings, and where.
-pub struct Mistake {
-    pub text: String,
-    span: Option<Range<usize>>,
-}
-
-impl Mistake {
-    pub fn at<T>(place: &Spanned<T>, problem: impl Display) -> Self {
-        Self { text: problem.to_string(), span: Some(place.span()) }
-    }
-
-    pub fn overall(problem: impl Display) -> Self {
-        Self { text: problem.to_string(), span: None }
-    }
-}
-
-pub struct File<'a> {
-    path: &'a Path,
-    text: String,
-}
-
-impl<'a> File<'a> {
-    pub fn read(path: &'a Path) -> anyhow::Result<Self> {
-        Ok(Self { path, text: file::read_text(path, LARGEST_FILE_MIB)? })
-    }
-
-    pub fn parse(&self) -> Result<Config, Mistake> {
-        toml::from_str(&self.text).map_err(|error| Mistake { text: error.message().to_owned(), span: error.span() })
-    }
-
-    /// What relative paths start from.
-    pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(self.path)
-    }
-
-    pub fn point_at(&self, Mistake { text, span }: &Mistake) -> anyhow::Error {
-        let path = self.path.display();
-        let Some(before) = span.as_ref().and_then(|span| self.text.get(..span.start)) else {
-            return anyhow!("{path}: {text}");
-        };
-        let (number, start) = (before.matches('\n').count() + 1, before.rfind('\n').map_or(0, |at| at + 1));
-        let line: String = self.text[start..].lines().next().unwrap_or_default().chars().take(200).collect();
-        let column = before[start..].chars().count() + 1;
-        anyhow!("{path}:{number}:{column}: {text}\n{number:>5} | {}", line.replace('\t', " "))
-    }
 }
 
 /// A value that is written as text.
