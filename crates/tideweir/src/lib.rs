@@ -48,7 +48,7 @@ mod workers;
 
 pub use bytes::Bytes;
 pub use codec::Order;
-pub use flow::{MemoryAccount, MemoryBudget, Watermarks};
+pub use flow::Watermarks;
 pub use server::{
     Broadcast, CallInfo, Connection, Context, Disconnected, Handle, Handler, Intercepted, Middleware, Pusher,
     RequestOf, ResponseOf, Running, Server, Service, Slow, blocking_service, service,

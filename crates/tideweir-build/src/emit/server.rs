@@ -9,6 +9,8 @@ use crate::names::{Case, MethodNames, Scope};
 
 /// How many methods one function dispatches. Its stack frame, in a debug build, and its compile time grow with each.
 const METHODS_PER_FUNCTION: usize = 16;
+/// How many levels of structs are searched for a container. Deeper arguments are taken to have one.
+const FLAT_DEPTH: usize = 3;
 
 /// A method that a service has, perhaps by inheritance.
 pub(super) struct Offered<'a> {
@@ -114,8 +116,11 @@ impl<'a> Emitter<'a> {
 
     fn service(&self, id: ServiceId, methods: &[Offered<'a>]) -> Vec<String> {
         let (handler, name) = (self.path(Definition::Service(id)), &self.names.services[&id].server);
-        let table = methods.iter().map(|Offered { method, .. }| {
-            format!("$Method::new({:?}){}", method.name, if method.oneway { ".oneway()" } else { "" })
+        let table = methods.iter().map(|Offered { owner, method, names, .. }| {
+            let is_flat = method.params.iter().all(|field| self.is_flat(&field.ty, FLAT_DEPTH));
+            let (flat, oneway) = (if is_flat { "flat_" } else { "" }, if method.oneway { ".oneway()" } else { "" });
+            let arguments = self.qualify(self.schema[*owner].file, &names.arguments);
+            format!("$stub::{flat}method::<{arguments}>({:?}){oneway}", method.name)
         });
         let table = list("let methods = $Methods::new([", table, "]);");
         let mut functions = vec![
@@ -154,6 +159,18 @@ impl<'a> Emitter<'a> {
             spaced_block(&format!("impl<$H: {handler}> {name}<$H>"), functions),
             spaced_block(&format!("impl<$H: {handler}> $Service for {name}<$H>"), service),
         ]
+    }
+
+    /// Whether a value takes little more memory than its bytes do: it has no container, box or unknown fields.
+    fn is_flat(&self, ty: &Type, depth: usize) -> bool {
+        match self.schema.resolve(ty) {
+            Type::List(_) | Type::Set(_) | Type::Map(..) => false,
+            Type::Struct(id) => {
+                let is_flat = |field| !self.layout.is_boxed(*id, field) && self.is_flat(&field.ty, depth - 1);
+                depth > 0 && !self.options.keep_unknown_fields && self.schema[*id].fields.iter().all(is_flat)
+            }
+            _ => true,
+        }
     }
 
     fn dispatch_arm(&self, index: usize, offered: &Offered<'a>) -> String {

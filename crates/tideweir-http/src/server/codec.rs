@@ -78,6 +78,11 @@ impl codec::ServerCodec for ServerCodec {
     }
 
     #[inline]
+    fn name(request: &Self::Request) -> &[u8] {
+        request.uri().path().as_bytes()
+    }
+
+    #[inline]
     async fn serve<S: Service<Codec = Self>>(service: &S, cx: &Context, request: Self::Request) -> Response<Body> {
         let (version, is_head) = (request.version(), request.method() == Method::HEAD);
         let sending = {

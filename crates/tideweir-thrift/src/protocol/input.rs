@@ -1,3 +1,5 @@
+use std::fmt;
+
 use bytes::Bytes;
 use tideweir::buffer;
 
@@ -10,7 +12,7 @@ const ALLOCATION_OVERHEAD: usize = 16;
 /// What decoding one value may cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// How deep structs may nest. In a value that is skipped, containers count too. The default is 64.
+    /// How deep structs may nest. In a value that is skipped, containers count too. The default is 128.
     pub depth: usize,
     /// How many bytes the value may allocate. The default is 1 GiB.
     pub memory: usize,
@@ -19,7 +21,7 @@ pub struct Limits {
 impl Default for Limits {
     #[inline]
     fn default() -> Self {
-        Self { depth: 64, memory: 1 << 30 }
+        Self { depth: 128, memory: 1 << 30 }
     }
 }
 
@@ -39,13 +41,29 @@ pub struct Input<'a> {
     memory: usize,
     limits: Limits,
     skips_left: usize,
+    grow: Option<Grow<'a>>,
+}
+
+/// Is told how much memory is needed when that passes the limit, and returns a new limit.
+#[derive(Clone, Copy)]
+struct Grow<'a>(&'a (dyn Fn(usize) -> usize + Sync));
+
+impl fmt::Debug for Grow<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Grow")
+    }
 }
 
 impl<'a> Input<'a> {
     /// Starts at the front of `bytes`. Large `binary` values will share their memory.
     #[inline]
     pub fn new(bytes: &'a Bytes, limits: Limits) -> Self {
-        Self { whole: bytes, rest: bytes, depth: 0, memory: 0, limits, skips_left: usize::MAX }
+        Self { whole: bytes, rest: bytes, depth: 0, memory: 0, limits, skips_left: usize::MAX, grow: None }
+    }
+
+    /// Has `grow` asked for a higher limit on memory before a value is refused.
+    pub(crate) fn growing(self, grow: &'a (dyn Fn(usize) -> usize + Sync)) -> Self {
+        Self { grow: Some(Grow(grow)), ..self }
     }
 
     /// Makes the input seem to end once this many values have been skipped.
@@ -86,7 +104,10 @@ impl<'a> Input<'a> {
             return Ok(());
         }
         self.memory = self.memory.saturating_add(bytes).saturating_add(ALLOCATION_OVERHEAD);
-        if self.memory > self.limits.memory { Err(too_large(self.memory, self.limits.memory)) } else { Ok(()) }
+        if self.memory > self.limits.memory {
+            self.limits.memory = raise(self.limits.memory, self.memory, self.grow)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -192,8 +213,9 @@ fn too_long(length: usize, left: usize) -> DecodeError {
 
 #[cold]
 #[inline(never)]
-fn too_large(size: usize, limit: usize) -> DecodeError {
-    DecodeErrorKind::TooLarge { size, limit }.into()
+fn raise(limit: usize, size: usize, grow: Option<Grow<'_>>) -> Result<usize, DecodeError> {
+    let raised = grow.map(|grow| grow.0(size)).filter(|raised| *raised >= size);
+    raised.ok_or_else(|| DecodeErrorKind::TooLarge { size, limit }.into())
 }
 
 #[cold]

@@ -5,6 +5,7 @@
 
 mod binary;
 mod compact;
+mod effort;
 mod error;
 mod impls;
 mod input;
@@ -23,6 +24,7 @@ use tideweir::buffer::WriteBuf;
 
 pub use binary::{BinaryReader, BinaryWriter};
 pub use compact::{CompactReader, CompactWriter};
+pub(crate) use effort::{INLINE_EFFORT, INLINE_MEMORY, is_quick};
 pub use error::{DecodeError, DecodeErrorKind};
 pub(crate) use input::Cost;
 pub use input::{Input, Limits};

@@ -1,5 +1,5 @@
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::{self, Call, Chore, Decoded, Failure, ProtocolError};
+use tideweir::codec::{self, Call, Chore, Decoded, Failure, ProtocolError, Room};
 use tideweir::{Connection, Order};
 
 use super::deferred::Deferred;
@@ -111,13 +111,13 @@ impl ServerCodec {
         }
         let oneway = method.oneway || kind == Kind::Oneway;
         let expansion = if style.zlib { body.len() } else { 0 };
-        let (name, reply_name) = (method.name.clone(), method.reply_name.clone());
+        let (name, reply_name, packed) = (method.name.clone(), method.reply_name.clone(), method.packed(body.len()));
         let mut call = Call::new(
-            Request { arguments: body, name, method: position, protocol, transport, oneway },
+            Request { arguments: body, name, packed, method: position, protocol, transport, oneway },
             Tag { name: reply_name, id, style, protocol, transport, envelope: Default::default() },
         );
         (call.method, call.oneway, call.expansion) = ((position != UNLISTED).then_some(position), oneway, expansion);
-        (call.timeout, call.headers) = (timeout, headers);
+        (call.timeout, call.headers, call.packed) = (timeout, headers, call.request.packed.is_some());
         // A blocking client's next call must see what its oneway call did, as it would on Apache's servers.
         call.order = if oneway { Some(Order::Serial) } else { style.any_order.then_some(Order::Any) };
         Ok(Some(call))
@@ -159,6 +159,15 @@ impl codec::ServerCodec for ServerCodec {
             Detour::Inflation(inflation) => inflation.chore.take(),
             Detour::Http(_) => None,
         }
+    }
+
+    fn unpack(request: &mut Request, room: &mut Room<'_>) -> Option<usize> {
+        request.packed.unpack(&request.arguments, request.protocol, room)
+    }
+
+    #[inline]
+    fn name(request: &Request) -> &[u8] {
+        request.name.as_bytes()
     }
 
     #[inline(never)]

@@ -28,20 +28,21 @@ impl ServerCodec {
         };
         let (Head { protocol, kind, name, id }, arguments) =
             read(&post).map_err(|(status, reason)| reject(envelope, status, &reason, out))?;
-        let (Method { name, reply_name, oneway }, position) = match self.methods.find(name, &mut self.last_method) {
+        let (method, position) = match self.methods.find(name, &mut self.last_method) {
             Some(method) => (method.clone(), self.last_method),
             None => *self.methods.unlisted(name),
         };
+        let (packed, Method { name, reply_name, oneway, .. }) = (method.packed(arguments.len()), method);
         let (transport, oneway) = (Transport::Http, oneway || kind == Kind::Oneway);
         if oneway {
             // Stock clients wait for this, so it must not wait for the handler.
             let _ = envelope.write_head(StatusCode::OK, &FIELDS, 0, out);
         }
-        let request = Request { arguments, name, method: position, protocol, transport, oneway };
+        let request = Request { arguments, name, packed, method: position, protocol, transport, oneway };
         let tag = Tag { name: reply_name, id, style: Style::default(), protocol, transport, envelope };
         let mut call = Call::new(request, tag);
         (call.method, call.order, call.oneway, call.last) = (call.request.method(), order, oneway, last);
-        call.headers = http::headers(post.headers());
+        (call.headers, call.packed) = (http::headers(post.headers()), call.request.packed.is_some());
         Ok(Some(call))
     }
 }

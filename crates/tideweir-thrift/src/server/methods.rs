@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
+use super::packed::{Decoder, Packed};
 use super::request::UNLISTED;
 
 /// A service's methods. A method's position is its number in [`Request::method`](crate::Request::method).
@@ -89,6 +90,8 @@ pub struct Method {
     pub(super) name: CompactString,
     pub(super) reply_name: CompactString,
     pub(super) oneway: bool,
+    /// The length from which its arguments are decoded before the call starts, and how.
+    pub(super) decoded_from: Option<(usize, Decoder)>,
 }
 
 impl Method {
@@ -97,7 +100,7 @@ impl Method {
         match name.into() {
             Cow::Borrowed(name) => {
                 let (name, reply_name) = (CompactString::const_new(name), CompactString::const_new(unlabelled(name)));
-                Self { name, reply_name, oneway: false }
+                Self { name, reply_name, oneway: false, decoded_from: None }
             }
             Cow::Owned(name) => Self::unlisted(&name),
         }
@@ -110,7 +113,20 @@ impl Method {
     }
 
     pub(super) fn unlisted(name: &str) -> Self {
-        Self { name: name.into(), reply_name: unlabelled(name).into(), oneway: false }
+        Self { name: name.into(), reply_name: unlabelled(name).into(), oneway: false, decoded_from: None }
+    }
+
+    pub(crate) fn decoded_from(self, len: usize, decoder: Decoder) -> Self {
+        Self { decoded_from: Some((len, decoder)), ..self }
+    }
+
+    /// The place for arguments of this length, if they are to be decoded before the call starts.
+    #[inline(always)]
+    pub(super) fn packed(&self, len: usize) -> Packed {
+        match self.decoded_from {
+            Some((from, decoder)) if len >= from => Packed::new(decoder),
+            _ => Packed::default(),
+        }
     }
 
     #[inline]

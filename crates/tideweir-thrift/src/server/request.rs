@@ -3,6 +3,7 @@ use std::fmt;
 use bytes::Bytes;
 use compact_str::CompactString;
 
+use super::packed::Packed;
 use crate::message::Scanner;
 use crate::{Protocol, Transport, WireError};
 
@@ -11,7 +12,8 @@ use crate::{Protocol, Transport, WireError};
 pub struct Request {
     pub(super) arguments: Bytes,
     pub(super) name: CompactString,
-    /// `UNLISTED` if it is not in the table, which keeps a request within a cache line.
+    pub(crate) packed: Packed,
+    /// `UNLISTED` if it is not in the table, which keeps a request small.
     pub(super) method: u32,
     pub(super) protocol: Protocol,
     pub(super) transport: Transport,

@@ -4,16 +4,9 @@ use std::any::Any;
 
 use bytes::Bytes;
 
-use super::INLINE_EFFORT;
 use crate::protocol::{
-    BinaryReader, CompactReader, Cost, DecodeError, DecodeErrorKind, Input, Limits, Parse, Protocol, Reader, Type,
+    Cost, DecodeError, DecodeErrorKind, INLINE_EFFORT, INLINE_MEMORY, Input, Limits, Parse, Protocol, is_quick,
 };
-
-/// Values take about twice the memory that their bytes do.
-const INLINE_MEMORY: usize = 2 * INLINE_EFFORT;
-/// A long message with no more values than this is mostly `binary`, which costs nothing, or `string`, which shows in
-/// its memory.
-const FEW_VALUES: usize = 4096;
 
 /// Decoding for another thread to do, which yields the value and the memory that it allocated. It hides its type, so
 /// that the code that hands it over exists once.
@@ -29,7 +22,7 @@ pub(super) fn attempt<P: Parse>(
     cost: &mut Cost,
 ) -> Result<P::Value, DecodeError> {
     let limits = Limits { memory: limits.memory.min(INLINE_MEMORY), ..limits };
-    if bytes.len() > INLINE_EFFORT && !has_few_values(bytes, protocol) {
+    if !is_quick(bytes, protocol) {
         return Err(DecodeErrorKind::TooLarge { size: bytes.len(), limit: INLINE_EFFORT }.into());
     }
     protocol.read(parse, || Input::new(bytes, limits), cost)
@@ -59,14 +52,4 @@ where
 /// The value that a [`Job`] made.
 pub(super) fn unbox<T: 'static>(value: Box<dyn Any + Send>) -> T {
     *value.downcast().expect("a job returns the type that it was made for")
-}
-
-#[inline(never)]
-fn has_few_values(bytes: &Bytes, protocol: Protocol) -> bool {
-    let input = Input::new(bytes, Limits::default()).skipping_at_most(FEW_VALUES);
-    match protocol {
-        Protocol::Binary => BinaryReader::new(input).skip(Type::Struct).is_ok(),
-        Protocol::Compact => CompactReader::new(input).skip(Type::Struct).is_ok(),
-        Protocol::Json => false,
-    }
 }

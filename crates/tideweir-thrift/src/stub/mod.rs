@@ -19,12 +19,9 @@ pub use tokio::time::Instant;
 pub use crate::{__impl_clients as impl_clients, __impl_enum as impl_enum};
 pub use crate::{__impl_exception as impl_exception, __impl_throws as impl_throws};
 pub use client::{Arguments, Signature, Stub};
-pub use server::{not_implemented, serve};
+pub use server::{flat_method, method, not_implemented, serve};
 pub use throws::{Catch, Returned, Throws};
 pub use union::UnionMember;
 
 /// Any error.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// About how many bytes of real work an I/O thread does for one message. More moves to another thread.
-const INLINE_EFFORT: usize = 1 << 20;

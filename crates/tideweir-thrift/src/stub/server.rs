@@ -1,15 +1,30 @@
 //! One call on a server: decode, run the handler, encode.
 
-use std::any::Any;
 use std::future;
 
 use tideweir::Context;
 use tideweir::buffer::WriteBuf;
 
-use super::decode::{self, Job};
-use super::{BoxError, INLINE_EFFORT, Returned, Throws};
-use crate::protocol::{Cost, Decode, DecodeError, Encode, Limits, Protocol, Type, Whole, Writer};
-use crate::{ApplicationException, Error, ExceptionKind, Request, Response};
+use super::{BoxError, Returned, Throws, decode};
+use crate::protocol::{
+    Cost, Decode, DecodeError, DecodeErrorKind, Encode, INLINE_EFFORT, Input, Limits, Protocol, Type, Whole, Writer,
+};
+use crate::server::decoder;
+use crate::{ApplicationException, Error, ExceptionKind, Method, Request, Response};
+
+/// The engine reserves enough for a request of up to this size to be copied by its handler.
+const DECODED_IN_PLACE: usize = 4 << 10;
+
+/// A method whose arguments `A` are decoded before its call starts.
+pub fn method<A: Decode + Send + 'static>(name: &'static str) -> Method {
+    Method::new(name).decoded_from(0, decoder::<A>())
+}
+
+/// The same for arguments that have no container, and so take little more memory than their bytes do. A small call
+/// then decodes them in place, which spares it an allocation.
+pub fn flat_method<A: Decode + Send + 'static>(name: &'static str) -> Method {
+    Method::new(name).decoded_from(DECODED_IN_PLACE + 1, decoder::<A>())
+}
 
 /// Answers `request` with `handle`. `throws` are the field ids of the method's exceptions.
 ///
@@ -30,15 +45,9 @@ where
     F: Future<Output = Result<T, Error<E>>>,
 {
     async move {
-        let handling = match decode_here(cx, request) {
+        let handling = match arguments(cx, request) {
             Ok(arguments) => handle(arguments),
-            Err(error) => {
-                let job = decode::job(error, request.arguments(), request.protocol(), limits(cx), Whole::<A>::NEW);
-                match Box::pin(decode_elsewhere(cx, job)).await {
-                    Ok(arguments) => handle(decode::unbox(arguments)),
-                    Err(error) => return bad_arguments(&error),
-                }
-            }
+            Err(error) => return bad_arguments(&error),
         };
         let answer = {
             let result = handling.await;
@@ -65,24 +74,18 @@ pub fn not_implemented<T, E>(method: &str) -> future::Ready<Result<T, Error<E>>>
 }
 
 #[inline(always)]
-fn limits(cx: &Context) -> Limits {
-    Limits { memory: cx.memory_limit(), ..Limits::default() }
-}
-
-#[inline(always)]
-fn decode_here<A: Decode>(cx: &Context, request: &Request) -> Result<A, DecodeError> {
-    let mut cost = Cost::default();
-    let arguments = decode::attempt(request.arguments(), request.protocol(), limits(cx), &Whole::NEW, &mut cost);
-    if arguments.is_ok() {
+fn arguments<A: Decode + 'static>(cx: &Context, request: &Request) -> Result<A, DecodeError> {
+    if let Some(unpacked) = request.packed.take() {
+        return unpacked.map(decode::unbox);
+    }
+    let (bytes, connection, mut cost) = (request.arguments(), cx.connection(), Cost::default());
+    let limits = Limits { depth: connection.max_depth(), memory: connection.max_decoded_size() };
+    let arguments = request.protocol().read(&Whole::NEW, || Input::new(bytes, limits), &mut cost);
+    // A request that middleware has cloned comes here whatever its size.
+    if cost.memory > DECODED_IN_PLACE && arguments.is_ok() {
         cx.hold(cost.memory);
     }
     arguments
-}
-
-async fn decode_elsewhere(cx: &Context, job: Result<Job, DecodeError>) -> Result<Box<dyn Any + Send>, DecodeError> {
-    let (arguments, memory) = cx.offload(job?).await?;
-    cx.hold(memory);
-    Ok(arguments)
 }
 
 #[inline(always)]
@@ -148,7 +151,13 @@ impl<E: Throws> Encode for Thrown<E> {
 #[cold]
 fn bad_arguments(error: &DecodeError) -> Response {
     tracing::debug!(%error, "a call has bad arguments");
-    Response::exception(ApplicationException::new(ExceptionKind::PROTOCOL_ERROR, format!("bad arguments: {error}")))
+    let setting = match error.kind() {
+        DecodeErrorKind::TooLarge { .. } => " (the server's max_decoded_size)",
+        DecodeErrorKind::TooDeep { .. } => " (the server's max_depth)",
+        _ => "",
+    };
+    let message = format!("bad arguments{setting}: {error}");
+    Response::exception(ApplicationException::new(ExceptionKind::PROTOCOL_ERROR, message))
 }
 
 #[cold]

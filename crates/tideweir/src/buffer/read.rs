@@ -9,6 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::pool::{self, Buffer, LARGEST_LOCAL, LARGEST_SHARED};
 
 const LINE: usize = 64;
+/// A declared length is cut to this, so that rounding it up cannot overflow.
+const LONGEST: usize = usize::MAX / 4;
 
 /// Bytes that have arrived and that the codec has not yet consumed. It dereferences to `[u8]`.
 #[derive(Default)]
@@ -53,7 +55,7 @@ impl ReadBuf {
     /// Says that the message at the front will be `len` bytes long, which saves copies when it is large.
     /// Reading may wait for much of it, so `len` must not be too high by more than a few kilobytes.
     ///
-    /// The length may come straight from the peer: memory is allocated only as bytes arrive.
+    /// The length may come straight from the peer: memory is allocated within a budget, or else as bytes arrive.
     #[inline]
     pub fn expect(&mut self, len: usize) {
         self.expected = len;
@@ -70,14 +72,16 @@ impl ReadBuf {
 
     /// Reads once from `io`, and returns how many bytes came; zero means that the peer has closed.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, io: &mut (impl AsyncRead + Unpin)) -> Poll<io::Result<usize>> {
-        if self.must_grow() {
-            self.grow();
+        if let Some(size) = self.size_for_next_read(Self::READ_SIZE) {
+            // With no budget to answer for a declared size, a peer earns the buffer by sending a part of the message.
+            let earned = (self.len() * 2).max(Self::READ_SIZE);
+            let is_pooled = self.expected / 64 <= self.len() && size > earned;
+            match is_pooled.then(|| Buffer::reuse(size)).flatten() {
+                Some(pooled) => self.move_to(pooled),
+                None => self.grow_to(if earned >= self.expected { size } else { earned }),
+            }
         }
-        // Stopping at the end of a large message leaves nothing behind it to copy.
-        let limit =
-            if self.expected > self.len().max(Self::READ_SIZE) { self.expected - self.len() } else { usize::MAX };
-        let buffer = self.buffer.bytes_mut().expect("an empty buffer must grow");
-        pin!(io.read_buf(&mut buffer.limit(limit))).poll(cx)
+        self.poll_fill_up_to(cx, io, usize::MAX)
     }
 
     /// Gives back the memory that the bytes still here do not need. Call it before waiting.
@@ -107,35 +111,60 @@ impl ReadBuf {
         self.expected.saturating_sub(self.len())
     }
 
-    /// Whether the next read takes a larger buffer.
-    pub fn must_grow(&self) -> bool {
-        let missing = self.missing();
-        let worthwhile = if missing > 0 { missing.min(Self::READ_SIZE / 4) } else { Self::READ_SIZE / 4 };
-        self.buffer.room() < worthwhile
+    /// The size of the larger buffer that the next read needs, if any. It is at least `least`.
+    #[inline]
+    pub(crate) fn size_for_next_read(&self, least: usize) -> Option<usize> {
+        let (missing, room) = (self.missing(), self.buffer.room());
+        if missing > 0 && self.expected > least {
+            return (room < missing.min(least / 4)).then(|| pool::round_up(self.expected.min(LONGEST) + LINE));
+        }
+        let worthwhile = if missing > 0 { missing.min(least / 4) } else { least / 4 };
+        (room < worthwhile).then(|| (self.len() + worthwhile).next_power_of_two().max(least))
     }
 
-    fn drop_consumed(&mut self) {
-        self.buffer.advance(mem::take(&mut self.consumed));
-    }
-
-    fn grow(&mut self) {
+    pub(crate) fn grow_to(&mut self, size: usize) {
         // The allocator moves a huge buffer's pages as they are, so the gap at its front can stay.
         if self.consumed >= LINE || self.buffer.size() <= LARGEST_SHARED {
             self.drop_consumed();
         }
-        let doubled = (self.len() * 2).max(Self::READ_SIZE);
-        let (mut size, mut pooled) = (doubled, None);
-        if self.expected > self.len().max(Self::READ_SIZE) {
-            let whole = self.expected.saturating_add(LINE);
-            // A peer earns a pooled buffer of the declared size by sending a part of it.
-            pooled = (self.expected / 64 <= self.len()).then(|| Buffer::reuse(whole)).flatten();
-            size = if doubled >= self.expected { whole } else { doubled };
+        match size > LARGEST_LOCAL && self.buffer.size() <= LARGEST_SHARED {
+            true => self.move_to(Buffer::new(size)),
+            false => self.buffer.enlarge(size),
         }
-        match pooled {
-            Some(pooled) => self.move_to(pooled),
-            None if size > LARGEST_LOCAL && self.buffer.size() <= LARGEST_SHARED => self.move_to(Buffer::new(size)),
-            None => self.buffer.enlarge(size),
+    }
+
+    /// Reads once into the room that there is, and at most a [small buffer](Self::detach)'s worth past a message's end.
+    #[inline]
+    pub(crate) fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        io: &mut (impl AsyncRead + Unpin),
+    ) -> Poll<io::Result<usize>> {
+        self.poll_fill_up_to(cx, io, Self::READ_SIZE)
+    }
+
+    /// Moves what is left into a small buffer, so that a large message that has been taken has its buffer to itself.
+    pub(crate) fn detach(&mut self) {
+        if self.buffer.size() > Self::READ_SIZE {
+            *self = Self::from(&self[..]);
         }
+    }
+
+    #[inline]
+    fn poll_fill_up_to(
+        &mut self,
+        cx: &mut Context<'_>,
+        io: &mut (impl AsyncRead + Unpin),
+        most: usize,
+    ) -> Poll<io::Result<usize>> {
+        // Stopping at the end of a large message leaves nothing behind it to copy.
+        let limit = if self.expected > self.len().max(Self::READ_SIZE) { self.missing() } else { most };
+        let buffer = self.buffer.bytes_mut().expect("an empty buffer must grow");
+        pin!(io.read_buf(&mut buffer.limit(limit))).poll(cx)
+    }
+
+    fn drop_consumed(&mut self) {
+        self.buffer.advance(mem::take(&mut self.consumed));
     }
 
     /// Puts the contents at the start of a cache line. glibc's large blocks start 16 bytes into a page, and at that

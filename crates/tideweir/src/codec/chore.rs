@@ -12,23 +12,35 @@ use std::fmt;
 /// let slot = verdict.clone();
 /// let chore = Chore::new(0, move || _ = slot.set("the password is right"));
 ///
-/// chore.run(); // as the server does, on a thread that may block
+/// chore.run(&[]); // as the server does, on a thread that may block
 /// assert!(verdict.get().is_some());
 /// ```
 pub struct Chore {
-    work: Box<dyn FnOnce() + Send>,
+    work: Work,
     memory: usize,
+    may_block: bool,
 }
 
+type Work = Box<dyn FnOnce(&[u8]) + Send>;
+
 impl Chore {
-    /// Work that allocates at most `memory` bytes. A server starts it only once its budget has room for them.
+    /// Work that may block, and allocates at most `memory` bytes. It starts once the budget has reserved them.
     pub fn new(memory: usize, work: impl FnOnce() + Send + 'static) -> Self {
-        Self { work: Box::new(work), memory }
+        Self { work: Box::new(|_| work()), memory, may_block: true }
     }
 
-    /// Does the work, on this thread.
-    pub fn run(self) {
-        (self.work)();
+    /// Like [`new`](Self::new), for work that only computes. It is shown the connection's input, which saves a copy.
+    pub fn compute(memory: usize, work: impl FnOnce(&[u8]) + Send + 'static) -> Self {
+        Self { work: Box::new(work), memory, may_block: false }
+    }
+
+    /// Does the work on this thread, given the input as `decode` left it.
+    pub fn run(self, input: &[u8]) {
+        (self.work)(input);
+    }
+
+    pub(crate) fn may_block(&self) -> bool {
+        self.may_block
     }
 
     /// The most bytes that it allocates.

@@ -41,6 +41,7 @@ mod client;
 mod framed;
 mod framing;
 mod headers;
+mod room;
 mod server;
 pub mod testing;
 
@@ -49,6 +50,7 @@ pub use client::{ClientCodec, Content, Envelope, Handshake, Received, Reply, Reu
 pub use framed::Framed;
 pub use framing::{Framing, LengthPrefixed, Lines};
 pub use headers::Headers;
+pub use room::Room;
 pub use server::{Call, Decoded, Failure, Order, ServerCodec};
 
 /// Why a codec cannot go on with a connection. Its text names the cause, and goes to the log.

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Chore, Headers, ProtocolError};
+use super::{Chore, Headers, ProtocolError, Room};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::{Context, Service};
 
@@ -33,6 +33,21 @@ pub trait ServerCodec: Send + 'static {
         None
     }
 
+    /// Turns the bytes of a [packed](Call::packed) request into values, before any middleware or handler sees it.
+    ///
+    /// It allocates only what `room` has reserved, and returns how much of that the request now holds. If the room is
+    /// refused, or the work is too slow for an I/O thread, it drops what it has made and returns `None`. It is then
+    /// called again, with more room or on another thread. A codec that wraps another must pass this on.
+    fn unpack(_request: &mut Self::Request, _room: &mut Room<'_>) -> Option<usize> {
+        Some(0)
+    }
+
+    /// The name of what a request asks for, if it has no [method](Call::method). The server learns how large the
+    /// replies to each name are.
+    fn name(_request: &Self::Request) -> &[u8] {
+        &[]
+    }
+
     /// Writes a reply. It is not called for a [`oneway`](Call::oneway) call.
     fn encode(&mut self, tag: Self::Tag, response: Self::Response, out: &mut WriteBuf);
 
@@ -44,7 +59,7 @@ pub trait ServerCodec: Send + 'static {
         out.put_shared(&part);
     }
 
-    /// About how much memory a response holds. The budget counts it on its way from a pool, before it is encoded.
+    /// About how much memory a response holds. The budget counts it before it is encoded, if it has to wait.
     fn memory_of(_response: &Self::Response) -> usize {
         0
     }
@@ -100,6 +115,10 @@ pub struct Call<Request, Tag> {
     pub headers: Headers,
     /// Bytes that the request holds beyond those that it took from the input, as it does if it came compressed.
     pub expansion: usize,
+    /// Its request has yet to be [unpacked](ServerCodec::unpack).
+    pub packed: bool,
+    /// Its reply comes in parts. Where replies keep their order it is then a barrier, since it could not send early.
+    pub streams: bool,
 }
 
 impl<Request, Tag> Call<Request, Tag> {
@@ -117,15 +136,17 @@ impl<Request, Tag> Call<Request, Tag> {
             timeout: None,
             headers,
             expansion: 0,
+            packed: false,
+            streams: false,
         }
     }
 
     /// Converts the request and the tag, for a codec that wraps another.
     #[inline]
     pub fn map<R, T>(self, convert: impl FnOnce(Request, Tag) -> (R, T)) -> Call<R, T> {
-        let Self { request, tag, method, order, oneway, last, timeout, headers, expansion } = self;
+        let Self { request, tag, method, order, oneway, last, timeout, headers, expansion, packed, streams } = self;
         let (request, tag) = convert(request, tag);
-        Call { request, tag, method, order, oneway, last, timeout, headers, expansion }
+        Call { request, tag, method, order, oneway, last, timeout, headers, expansion, packed, streams }
     }
 }
 
@@ -164,4 +185,7 @@ pub enum Failure {
     /// Its handler panicked.
     #[error("the handler panicked")]
     Panicked,
+    /// It has run, but its reply was far larger than expected, had to wait for an earlier call, and fitted nowhere.
+    #[error("the call ran, but the server's memory_budget had no room for its reply")]
+    NoRoom,
 }

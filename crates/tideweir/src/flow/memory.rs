@@ -1,62 +1,99 @@
-use std::fmt;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use super::{Account, Budget};
+use super::guess::Guess;
+use super::lanes::SMALL;
+use super::reservation::{Budget, Reservation};
 
-/// A limit on the memory of connections that you drive yourself, as a proxy does. It works as a server's own does.
+/// Each method has a guess for requests under 1 KiB, and one for each doubling of that.
+const SIZES: usize = 20;
+/// Methods that the service does not list are told apart by this many hashes of their names.
+const NAMES: usize = 256;
+/// What a call reserves for its reply, at the least, before its method has had one.
+const FIRST_GUESS: usize = 1 << 10;
+
+/// A server's memory: half for reading large messages, and half for running calls and sending their replies.
 ///
-/// The last quarter is kept for small messages. Past the rest, one account at a time may finish a large one.
-#[derive(Debug, Clone)]
-pub struct MemoryBudget(Arc<Budget>);
-
-impl MemoryBudget {
-    /// A budget of so many bytes. Clones share it.
-    pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(Budget::new(bytes)))
-    }
-
-    /// An account for one connection.
-    pub fn account(&self) -> MemoryAccount {
-        MemoryAccount(Account::new(self.0.clone()))
-    }
+/// A call reserves input before work, and nothing that holds work waits for input, so the two cannot deadlock.
+pub(crate) struct Memory {
+    pub(crate) input: Arc<Budget>,
+    pub(crate) work: Arc<Budget>,
+    /// The most that a connection may reserve for calls whose replies must wait for an earlier one.
+    pub(crate) most_ahead: usize,
+    guesses: Box<[Guess]>,
 }
 
-/// What one connection holds of a [`MemoryBudget`], or of a server's. Dropping it gives everything back.
-pub struct MemoryAccount(pub(crate) Account);
+/// The calls whose replies are expected to be alike. The default is for calls that get no reply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct GuessKey(u32);
 
-impl MemoryAccount {
-    /// Charges `bytes`, in place of what was charged before.
-    #[inline]
-    pub fn hold(&mut self, bytes: usize) {
-        self.0.settle(bytes, false);
+/// The reservations of a call that is not on its connection's [`Tab`](super::Tab). They pass on to its reply.
+#[derive(Default)]
+pub(crate) struct Charge {
+    pub(crate) input: Reservation,
+    pub(crate) work: Reservation,
+}
+
+impl Memory {
+    pub(crate) fn new(bytes: usize, methods: usize) -> Arc<Self> {
+        let guesses: Box<[_]> = (0..1 + (NAMES + methods) * SIZES).map(|_| Guess::default()).collect();
+        guesses[0].observe(0);
+        let (input, work) = (Budget::new(bytes / 2, 0), Budget::new(bytes / 2, bytes / 8));
+        Arc::new(Self { input, work, most_ahead: bytes / 8, guesses })
     }
 
-    /// Waits until the budget allows `more` bytes, which the caller then takes and [holds](Self::hold).
-    #[inline]
-    pub fn poll_room(&mut self, cx: &mut Context<'_>, more: usize) -> Poll<()> {
-        if !self.0.allows_reading(more, cx.waker()) {
-            return Poll::Pending;
+    pub(crate) fn used(&self) -> usize {
+        self.input.used() + self.work.used()
+    }
+
+    #[inline(always)]
+    pub(crate) fn guess(&self, key: GuessKey) -> &Guess {
+        &self.guesses[key.0 as usize]
+    }
+
+    /// What to reserve for a reply, if its method has had one. While replies back up, that is the worst case.
+    pub(crate) fn allowance(&self, key: GuessKey) -> Option<usize> {
+        let sizes = self.guess(key).get()?;
+        Some(if sizes.peak <= SMALL || self.work.is_backed_up() { sizes.peak } else { sizes.mean })
+    }
+
+    /// What to reserve for a reply to a request of `size` before its method has had one.
+    pub(crate) fn first_allowance(size: usize) -> usize {
+        size.max(FIRST_GUESS)
+    }
+
+    /// The size of reply that the budget must be [asked about](Budget::allows_poll) before a call is polled, if any.
+    #[inline(always)]
+    pub(crate) fn risk(&self, key: GuessKey, allowance: usize) -> Option<usize> {
+        match self.guess(key).get().map_or(0, |sizes| sizes.peak) {
+            peak if peak <= SMALL && self.work.has_room() => None,
+            peak if peak <= allowance => self.work.is_overflowing().then_some(0),
+            peak => Some(peak),
         }
-        self.0.stop_waiting();
-        Poll::Ready(())
-    }
-
-    /// Gives up a wait for room, so that it holds up no other account.
-    #[inline]
-    pub fn stop_waiting(&mut self) {
-        self.0.stop_waiting();
-    }
-
-    /// Notes whether the peer has stalled, and says whether it must then be dropped, since others want its memory.
-    pub fn must_make_room(&mut self, has_stalled: bool) -> bool {
-        self.0.set_stalled(has_stalled);
-        self.0.must_make_room()
     }
 }
 
-impl fmt::Debug for MemoryAccount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("MemoryAccount").field(&self.0.charged()).finish()
+impl GuessKey {
+    /// The key for a request of `size` to the service's method at that position.
+    #[inline(always)]
+    pub(crate) fn listed(method: u32, size: usize) -> Self {
+        Self::new(NAMES + method as usize, size)
+    }
+
+    #[inline]
+    pub(crate) fn named(name: &[u8], size: usize) -> Self {
+        Self::new(name.iter().fold(0, |hash: usize, byte| hash.wrapping_mul(31) ^ usize::from(*byte)) % NAMES, size)
+    }
+
+    #[inline(always)]
+    fn new(row: usize, size: usize) -> Self {
+        let doublings = (usize::BITS - (size >> 10).leading_zeros()) as usize;
+        Self((1 + row * SIZES + doublings.min(SIZES - 1)) as u32)
+    }
+}
+
+impl Charge {
+    /// Whether others wait for memory that it holds.
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.input.is_wanted() || self.work.is_wanted()
     }
 }

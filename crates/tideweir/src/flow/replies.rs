@@ -1,12 +1,18 @@
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::task::{Context, Poll, ready};
 
+use tokio::io::AsyncWrite;
+
+use super::memory::Charge;
 use crate::buffer::WriteBuf;
 
 /// A connection's replies, as bytes: those that may leave, and those held back behind an unfinished call.
 #[derive(Default)]
 pub(crate) struct Replies {
     /// What may be written to the socket.
-    pub(crate) ready: WriteBuf,
+    ready: WriteBuf,
+    written: u64,
     /// An entry for each reserved place, from the oldest that is unfinished.
     reserved: VecDeque<Reserved>,
     first: u64,
@@ -14,6 +20,17 @@ pub(crate) struct Replies {
     held_memory: usize,
     cut: bool,
     discarded: WriteBuf,
+    /// The reservations of ready replies, each with the count of written bytes at which its reply has left.
+    leaving: VecDeque<(u64, Cover)>,
+    /// The reservations of held replies, by the value of `first` at which they are released.
+    waiting: BTreeMap<u64, Vec<Cover>>,
+    covered: usize,
+}
+
+/// Bytes of the buffers that are paid for by `charge`, or else by their owner.
+struct Cover {
+    bytes: usize,
+    charge: Option<Box<Charge>>,
 }
 
 /// Where a reply goes in the order.
@@ -55,12 +72,6 @@ impl Replies {
         }
     }
 
-    pub(crate) fn write<T>(&mut self, place: Place, encode: impl FnOnce(&mut WriteBuf) -> T) -> T {
-        let result = encode(self.open(place));
-        self.close(place);
-        result
-    }
-
     /// The buffer for `place`. [`close`](Self::close) must follow.
     #[inline(always)]
     pub(crate) fn open(&mut self, place: Place) -> &mut WriteBuf {
@@ -73,6 +84,31 @@ impl Replies {
         if !self.is_plain() {
             self.close_elsewhere(place);
         }
+    }
+
+    /// Keeps `charge`, which pays for the last `bytes` that were written to `place`, until those have been sent.
+    pub(crate) fn cover(&mut self, place: Place, bytes: usize, charge: Option<Box<Charge>>) {
+        let cover = Cover { bytes, charge };
+        match place {
+            _ if self.cut => return,
+            _ if self.is_due(place) => self.leaving.push_back((self.written + self.ready.len() as u64, cover)),
+            Place::Reserved(number) => self.waiting.entry(number).or_default().push(cover),
+            _ => self.waiting.entry(self.first + self.reserved.len() as u64).or_default().push(cover),
+        }
+        self.covered += bytes;
+    }
+
+    /// Writes once to `io`, and frees the reservations of the replies that have left.
+    #[inline]
+    pub(crate) fn poll_write(
+        &mut self,
+        cx: &mut Context<'_>,
+        io: &mut (impl AsyncWrite + Unpin),
+    ) -> Poll<io::Result<usize>> {
+        let len = ready!(self.ready.poll_write(cx, io))?;
+        self.written += len as u64;
+        self.uncover_sent();
+        Poll::Ready(Ok(len))
     }
 
     /// Says that nothing more goes to `place`, and releases whatever waited only for that.
@@ -98,7 +134,7 @@ impl Replies {
     /// Drops everything, now and from now on.
     pub(crate) fn abandon(&mut self) {
         self.cut();
-        self.ready = WriteBuf::new();
+        (self.ready, self.leaving, self.covered) = Default::default();
     }
 
     /// Whether replies can no longer be delivered.
@@ -113,9 +149,35 @@ impl Replies {
         self.ready.len() + self.held_len
     }
 
+    /// The bytes that may be written now.
     #[inline]
-    pub(crate) fn memory(&self) -> usize {
-        self.ready.memory() + self.held_memory
+    pub(crate) fn ready(&self) -> usize {
+        self.ready.len()
+    }
+
+    /// The bytes that have ever been written.
+    #[inline]
+    pub(crate) fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// The memory that no [cover](Self::cover) pays for.
+    #[inline]
+    pub(crate) fn uncovered(&self) -> usize {
+        (self.ready.memory() + self.held_memory).saturating_sub(self.covered)
+    }
+
+    /// Whether others wait for memory that its replies hold.
+    pub(crate) fn is_wanted(&self) -> bool {
+        let covers = self.leaving.iter().map(|(_, cover)| cover).chain(self.waiting.values().flatten());
+        covers.flat_map(|cover| &cover.charge).any(|charge| charge.is_wanted())
+    }
+
+    #[inline]
+    fn uncover_sent(&mut self) {
+        while let Some((_, cover)) = self.leaving.pop_front_if(|(end, _)| *end <= self.written) {
+            self.covered -= cover.bytes;
+        }
     }
 
     #[inline(always)]
@@ -154,6 +216,7 @@ impl Replies {
     fn cut(&mut self) {
         (self.cut, self.held_len, self.held_memory) = (true, 0, 0);
         self.reserved.clear();
+        self.covered -= std::mem::take(&mut self.waiting).values().flatten().map(|cover| cover.bytes).sum::<usize>();
     }
 
     fn release(&mut self) {
@@ -170,6 +233,12 @@ impl Replies {
                     self.ready.append(bytes);
                 }
             }
+            for mut cover in self.waiting.remove(&self.first).into_iter().flatten() {
+                if let Some(charge) = &mut cover.charge {
+                    charge.work.set_ready();
+                }
+                self.leaving.push_back((self.written + self.ready.len() as u64, cover));
+            }
         }
     }
 }
@@ -182,9 +251,10 @@ mod tests {
     fn a_held_buffer_that_stayed_empty_is_no_longer_counted_once_released() {
         let mut replies = Replies::default();
         let oldest = replies.reserve();
-        replies.write(Place::Back, |out| _ = out.room(1));
-        assert!(replies.memory() > 0);
+        replies.open(Place::Back).room(1);
+        replies.close(Place::Back);
+        assert!(replies.uncovered() > 0);
         replies.finish(oldest);
-        assert_eq!(replies.memory(), 0);
+        assert_eq!(replies.uncovered(), 0);
     }
 }

@@ -49,13 +49,6 @@ impl Waiters {
         ticket.0.take().is_some_and(|number| self.shorten(|wakers| wakers.remove(&number).is_none()))
     }
 
-    /// Hands a wake-up that the ticket's holder has not used to the next in line.
-    pub(crate) fn pass_on(&self, ticket: &mut Ticket) {
-        if ticket.0.take_if(|number| !self.line.lock().wakers.contains_key(number)).is_some() {
-            self.wake(1);
-        }
-    }
-
     /// Wakes the first `count` in line.
     #[inline(always)]
     pub(crate) fn wake(&self, count: usize) {

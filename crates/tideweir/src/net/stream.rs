@@ -51,6 +51,11 @@ impl Stream {
         Self(Kind::Other(Box::new(io)))
     }
 
+    /// What stands in for a stream that has been closed.
+    pub(crate) fn closed() -> Self {
+        Self::other(tokio::io::empty())
+    }
+
     #[cfg(feature = "tls")]
     pub(super) fn encrypted(stream: super::tls::Encrypted) -> Self {
         Self(Kind::Tls(Box::new(stream)))
@@ -76,6 +81,20 @@ impl Stream {
     /// How many bytes wait in the kernel to be read, if that can be known. Under TLS they decrypt to a little fewer.
     pub(crate) fn unread(&self) -> Option<u64> {
         rustix::io::ioctl_fionread(self.fd()?).ok()
+    }
+
+    /// How many written bytes the peer has yet to acknowledge, as far as can be known.
+    pub(crate) fn unacknowledged(&self) -> u64 {
+        #[cfg(target_os = "linux")]
+        #[expect(unsafe_code, reason = "neither socket2 nor rustix has this request")]
+        if let Some(fd) = self.fd() {
+            use std::os::fd::AsRawFd;
+            let mut bytes: libc::c_int = 0;
+            // SAFETY: the descriptor is open, and this request writes one `int`, which outlives the call.
+            unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+            return bytes as u64;
+        }
+        0
     }
 
     /// Asks that a TCP socket count as readable only once this many bytes wait, or the peer has closed.

@@ -6,16 +6,20 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit};
 use socket2::Socket;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::sleep;
 
 use super::io_threads::IoThreads;
+use super::settings::Settings;
 use super::shared::{Phase, Seat, Shared};
 use crate::net::{Incoming, Peer, Stream};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
+/// This many descriptors, and an eighth of all, are left for the process's own use.
+const OWN_DESCRIPTORS: u64 = 24;
 
 /// Spawns the task of a connection on the current runtime.
 pub(super) type Serve = Box<dyn Fn(Seat, Stream, Peer) + Send + Sync>;
@@ -40,7 +44,7 @@ impl Acceptor {
             .await;
         }
         // Clients in the backlog believe that they are connected, and may have sent calls.
-        let room = self.server.settings.max_connections.saturating_sub(self.server.open_connections());
+        let room = self.most_connections().saturating_sub(self.server.open_connections());
         let backlog = std::iter::from_fn(|| listener.accept_now().ok());
         backlog.take(room).for_each(|(socket, peer)| self.adopt(socket, peer));
     }
@@ -56,9 +60,9 @@ impl Acceptor {
     }
 
     async fn accept_forever(&self, listener: &Incoming) {
-        let limit = self.server.settings.max_connections;
         let mut backoff = FIRST_BACKOFF;
         loop {
+            let limit = self.most_connections();
             if self.server.open_connections() >= limit {
                 self.server.warn(None, format_args!("new clients wait: {limit} connections are open, the limit"));
                 self.server.until(|server| server.open_connections() < limit).await;
@@ -79,6 +83,16 @@ impl Acceptor {
                 }
             }
         }
+    }
+
+    /// The limit on descriptors is read each time, since it can be changed from outside.
+    fn most_connections(&self) -> usize {
+        let Settings { max_connections, descriptors_per_connection: each, .. } = self.server.settings;
+        let Some(descriptors) = (each > 1).then(|| getrlimit(Resource::Nofile).current).flatten() else {
+            return max_connections;
+        };
+        let usable = (descriptors - descriptors / 8).saturating_sub(OWN_DESCRIPTORS);
+        (usable as usize / each).clamp(1, max_connections)
     }
 
     fn adopt(&self, socket: Socket, peer: Peer) {

@@ -121,7 +121,8 @@ impl Broadcast {
 
     /// Sends `message` to every subscriber, and returns how many took it.
     pub async fn send(&self, message: impl Into<Bytes>) -> usize {
-        let (message, subscribers) = (message.into(), self.shared.roll.lock().snapshot());
+        let subscribers = self.shared.roll.lock().snapshot();
+        let Some(message) = subscribers.first().map(|first| first.pusher.charge(message.into())) else { return 0 };
         let (mut taken, mut full, mut any_gone) = (0, Vec::new(), false);
         for subscriber in &*subscribers {
             match subscriber.pusher.try_send(&message) {
@@ -180,21 +181,21 @@ impl Broadcast {
 
     async fn deliver(&self, to: &Subscriber, message: &Bytes, start: Instant) -> Result<Delivery, Disconnected> {
         if self.slow == Slow::Wait {
-            return to.pusher.send(message.clone()).await.map(|()| Delivery::Taken);
+            return to.pusher.push(message.clone(), false).await.map(|_| Delivery::Taken);
         }
-        if to.pusher.offer(message.clone()).await? {
+        if to.pusher.push(message.clone(), true).await? {
             return Ok(Delivery::Taken);
         }
         let deadline = to.pusher.stalled_since().map_or(start, |since| since.min(start)) + self.patience;
         if to.debt(start) >= self.patience || deadline <= start {
             return Ok(Delivery::Missed);
         }
-        match timeout_at(deadline, to.pusher.send(message.clone())).await {
-            Ok(sent) => sent.map(|()| Delivery::Awaited),
+        match timeout_at(deadline, to.pusher.push(message.clone(), false)).await {
+            Ok(sent) => sent.map(|_| Delivery::Awaited),
             // The timer may have run out because this process was held up, so the connection gets another turn.
             Err(_) => {
                 tokio::task::yield_now().await;
-                Ok(if to.pusher.offer(message.clone()).await? { Delivery::Awaited } else { Delivery::Missed })
+                Ok(if to.pusher.push(message.clone(), true).await? { Delivery::Awaited } else { Delivery::Missed })
             }
         }
     }

@@ -57,6 +57,12 @@ impl<S: Service> Server<S> {
         self.route(|routes| routes.method_named(method).map(|method| method.barrier = true))
     }
 
+    /// Says that `method` [sends](crate::Context::send) its reply in parts, which makes it a [barrier](Self::barrier)
+    /// where replies keep their order. It then never holds a lock or a backend while it waits for its turn to send.
+    pub fn streaming(self, method: &str) -> Self {
+        self.route(|routes| routes.method_named(method).map(|method| method.streams = true))
+    }
+
     /// Runs `method` on `pool`, where its handler may block or compute.
     pub fn run_on(self, method: &str, pool: Pool) -> Self {
         self.route(|routes| {
@@ -110,21 +116,11 @@ impl<S: Service> Server<S> {
 
     /// Sets how much memory the messages of all connections may hold. The default is 256 MiB.
     ///
-    /// At worst it is exceeded by three calls, which are let through so that the server cannot jam, and by one
-    /// reply for each thread.
+    /// Half is for reading large messages, and half for decoded requests and replies. A call reserves what it needs
+    /// before it starts, and waits while there is no room, behind calls of about its own size.
     ///
-    /// Past three quarters of the budget, a connection reads only small messages, and runs only a call whose reply
-    /// could leave at once. Past the whole budget, only two connections go on:
-    ///
-    /// - One has the *overdraft*, on which it finishes a large message or its oldest call, and so frees memory. Large
-    ///   messages need it from three quarters on.
-    /// - One has the *pass*, since that call may need a lock or a backend connection from a call that is held back. On
-    ///   the pass, such calls go on for as long as they produce little. One whose reply could leave gets it as soon as
-    ///   it is free, and any other after 50 ms. That connection's oldest call then goes on whatever it produces.
-    ///
-    /// A connection's oldest call may wait for later ones whose replies do not fit, as in a gateway whose backend
-    /// answers those first. After the stall timeout they may use the rest of the budget. If that is not enough, the
-    /// connection is closed.
+    /// At worst the budget is exceeded by one call of each of four sizes, which is how a call that is larger than the
+    /// budget runs; by one reply and 256 KiB for each thread; and by 208 KiB for each busy connection.
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         self.settings.memory_budget = bytes;
         self
@@ -133,6 +129,33 @@ impl<S: Service> Server<S> {
     /// Sets the size of the largest request. The default is 100 MiB.
     pub fn max_message_size(mut self, bytes: usize) -> Self {
         self.settings.max_message_size = bytes;
+        self
+    }
+
+    /// Sets how much memory one request may take once it is decoded. The default is 1 GiB.
+    pub fn max_decoded_size(mut self, bytes: usize) -> Self {
+        self.settings.max_decoded_size = bytes;
+        self
+    }
+
+    /// Sets how deeply the values of a request may nest. The default is 128, and the most is 256.
+    pub fn max_depth(mut self, levels: usize) -> Self {
+        self.settings.max_depth = levels;
+        self
+    }
+
+    /// Sets what a call reserves for a reply that must wait for an earlier call's, until its method has had a reply.
+    ///
+    /// By default that is the size of the request. A gateway whose small requests have large replies should raise it,
+    /// or a pipelined burst right after its start may meet [`Failure::NoRoom`](crate::codec::Failure::NoRoom).
+    pub fn first_reply_guess(mut self, bytes: usize) -> Self {
+        self.settings.first_reply_guess = bytes;
+        self
+    }
+
+    /// Accepts only as many clients as the process's limit leaves this many descriptors for, as a proxy must.
+    pub fn descriptors_per_connection(mut self, descriptors: usize) -> Self {
+        self.settings.descriptors_per_connection = descriptors;
         self
     }
 
@@ -150,6 +173,7 @@ impl<S: Service> Server<S> {
 
     /// Closes a connection whose peer takes no reply, or stops within a message, for this long. The default is 30 s.
     ///
+    /// A peer that averages under 4 KiB/s for this long is closed too, but only while others wait for its memory.
     /// It also limits a codec's [chore](crate::codec::Chore), such as checking a password.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.settings.stall_timeout = timeout.min(FOREVER);

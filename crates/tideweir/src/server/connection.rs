@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt;
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
@@ -29,6 +29,7 @@ struct Inner {
     gone: AtomicBool,
     closing: AtomicBool,
     aborted: AtomicBool,
+    drain_is_delayed: AtomicBool,
     /// What most connections never use, kept out of their idle size.
     rare: OnceLock<Box<Rare>>,
 }
@@ -42,8 +43,8 @@ struct Rare {
 
 impl Connection {
     pub(super) fn new(server: Arc<Shared>, id: u64, peer: Peer) -> Self {
-        let (task, held, gone, closing, aborted, rare) = Default::default();
-        Self(Arc::new(Inner { server, id, peer, task, held, gone, closing, aborted, rare }))
+        let (task, held, gone, closing, aborted, drain_is_delayed, rare) = Default::default();
+        Self(Arc::new(Inner { server, id, peer, task, held, gone, closing, aborted, drain_is_delayed, rare }))
     }
 
     /// A connection that belongs to no server, with the default limits, for testing a codec.
@@ -65,6 +66,18 @@ impl Connection {
     /// The size of the largest message that a codec should accept.
     pub fn max_message_size(&self) -> usize {
         self.server().settings.max_message_size
+    }
+
+    /// The most memory that one request may take once it is decoded.
+    #[inline]
+    pub fn max_decoded_size(&self) -> usize {
+        self.server().settings.max_decoded_size
+    }
+
+    /// How deeply the values of a request may nest.
+    #[inline]
+    pub fn max_depth(&self) -> usize {
+        self.server().settings.max_depth
     }
 
     /// The connection's value of type `T`, made on first use. It is dropped when the connection closes.
@@ -107,6 +120,12 @@ impl Connection {
         self.wake();
     }
 
+    /// While this is set, a [shutdown](crate::Running::shutdown) lets the connection go on taking calls, and waits.
+    pub fn delay_drain(&self, is_delayed: bool) {
+        self.0.drain_is_delayed.store(is_delayed, SeqCst);
+        self.wake();
+    }
+
     /// Closes at once, dropping unsent replies.
     pub fn abort(&self) {
         self.0.aborted.store(true, SeqCst);
@@ -141,6 +160,12 @@ impl Connection {
         &self.0.held
     }
 
+    /// The memory that its handlers hold, have sent or have pushed.
+    #[inline]
+    pub(super) fn heap(&self) -> usize {
+        self.0.held.load(Relaxed) + self.outbox().map_or(0, Outbox::memory)
+    }
+
     pub(super) fn set_task(&self, task: Waker) {
         self.0.task.get_or_init(|| task);
     }
@@ -166,6 +191,10 @@ impl Connection {
     #[inline]
     pub(super) fn is_closing(&self) -> bool {
         self.0.closing.load(SeqCst)
+    }
+
+    pub(super) fn drain_is_delayed(&self) -> bool {
+        self.0.drain_is_delayed.load(SeqCst)
     }
 
     pub(super) fn is_aborted(&self) -> bool {

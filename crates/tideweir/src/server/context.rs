@@ -1,14 +1,13 @@
 use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Connection, Disconnected};
@@ -133,7 +132,8 @@ impl Context {
     /// It waits for the call's turn in the order and for the connection's write watermarks, so a reply of any length
     /// takes constant memory. If the future is dropped, the part has not been sent. In a oneway call it fails.
     ///
-    /// Whatever the handler holds meanwhile, such as a lock or a backend's only connection, an earlier call cannot have.
+    /// If the handler holds a lock or a backend's connection meanwhile, mark its method as
+    /// [streaming](crate::Server::streaming), so that no earlier call can be waiting for those.
     pub async fn send(&self, part: impl Into<Bytes>) -> Result<(), Disconnected> {
         if self.oneway {
             return Err(Disconnected);
@@ -142,7 +142,7 @@ impl Context {
         poll_fn(|cx| self.connection.poll_send_part(cx, self.slot, &mut part)).await
     }
 
-    /// Counts `bytes` against the server's memory budget until the call ends.
+    /// Counts `bytes` against the server's memory budget until the call ends. It never waits, but later calls may.
     #[inline]
     pub fn hold(&self, bytes: usize) {
         if bytes > 0 {
@@ -151,25 +151,12 @@ impl Context {
         }
     }
 
-    /// The most memory that one call may hold, which is the whole budget.
-    #[inline]
-    pub fn memory_limit(&self) -> usize {
-        self.connection.server().settings.memory_budget
-    }
-
     /// Runs heavy work, such as decoding a very large message, off the I/O thread, on the pool called `offload`.
     pub async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let Some((pool, turns)) = self.connection.server().offload() else { return work() };
+        let server = self.connection.server();
         // Kept until the result is in the call's hands, so that results cannot pile up outside the budget.
-        let _turn = turns.acquire().await;
-        let (result, outcome) = oneshot::channel();
-        pool.resume(Box::new(move || drop(result.send(catch_unwind(AssertUnwindSafe(work))))));
-        pool.notify();
-        match outcome.await {
-            Ok(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
-            // The server has stopped, and is about to drop this call.
-            Err(_) => std::future::pending().await,
-        }
+        let _turn = server.offload_turn().await;
+        server.offload(work).await.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }
 

@@ -10,7 +10,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Connection;
-use crate::flow::Valve;
+use crate::buffer::WriteBuf;
+use crate::flow::{Reservation, Valve};
 use crate::sync::Mutex;
 
 /// Sends a connection messages that it did not ask for, through the codec's
@@ -33,19 +34,29 @@ impl Pusher {
 
     /// Sends `message`, waiting while the connection's unsent bytes are above their watermark.
     pub async fn send(&self, message: impl Into<Bytes>) -> Result<(), Disconnected> {
-        self.push(message.into(), false).await.map(drop)
+        self.push(self.charge(message.into()), false).await.map(drop)
     }
 
     /// Sends `message` unless the peer is behind with its reading, and says whether it did.
     ///
     /// It never waits for the peer, only for the connection's task to have a turn.
     pub async fn offer(&self, message: impl Into<Bytes>) -> Result<bool, Disconnected> {
-        self.push(message.into(), true).await
+        self.push(self.charge(message.into()), true).await
     }
 
     /// The connection that it sends to.
     pub fn connection(&self) -> &Connection {
         &self.0
+    }
+
+    /// Counts a large message against the budget for as long as it lives, however many connections share it.
+    pub(super) fn charge(&self, message: Bytes) -> Bytes {
+        if message.len() < WriteBuf::LINK_FROM {
+            return message;
+        }
+        let mut reservation = Reservation::default();
+        reservation.set_heap(&self.0.server().memory.work, message.len());
+        Bytes::from_owner(Charged { message, _reservation: reservation })
     }
 
     /// Sends `message` if there is room for it now, and says whether there was.
@@ -58,7 +69,8 @@ impl Pusher {
         self.0.open_outbox().state.lock().stalled_since
     }
 
-    async fn push(&self, message: Bytes, may_skip: bool) -> Result<bool, Disconnected> {
+    /// Sends a message that has been [charged](Self::charge), and says whether it did.
+    pub(super) async fn push(&self, message: Bytes, may_skip: bool) -> Result<bool, Disconnected> {
         let outbox = self.0.open_outbox();
         loop {
             let changed = pin!(outbox.changed.notified());
@@ -71,6 +83,17 @@ impl Pusher {
             }
             changed.await;
         }
+    }
+}
+
+struct Charged {
+    message: Bytes,
+    _reservation: Reservation,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.message
     }
 }
 
@@ -106,6 +129,8 @@ struct State {
     /// At most one part for each call.
     parts: Vec<Part>,
     part_bytes: usize,
+    /// The pushed messages that are too small to have been charged by themselves.
+    uncharged_bytes: usize,
     /// The connection is in a turn, at whose end it looks at `stirred`.
     attended: bool,
     stirred: bool,
@@ -119,6 +144,7 @@ impl State {
         let has_room = self.valve.is_open(self.pushed_bytes, connection.server().settings.unsent_bytes);
         if has_room {
             self.pushed_bytes += weight(message);
+            self.uncharged_bytes += if message.len() < WriteBuf::LINK_FROM { weight(message) } else { 0 };
             self.pushed.push_back(message.clone());
             self.stir(connection);
         }
@@ -162,10 +188,10 @@ impl Outbox {
         Poll::Ready(Ok(()))
     }
 
-    /// Takes a part of a call that is `wanted`, and lets that call send its next.
-    pub(super) fn take_part(&self, mut wanted: impl FnMut(u32) -> bool) -> Option<(u32, Bytes)> {
+    /// Takes a part that is `wanted`, given its call's slot and its length, and lets that call send its next.
+    pub(super) fn take_part(&self, mut wanted: impl FnMut(u32, usize) -> bool) -> Option<(u32, Bytes)> {
         let mut state = self.state.lock();
-        let index = state.parts.iter().position(|part| wanted(part.slot))?;
+        let index = state.parts.iter().position(|part| wanted(part.slot, part.bytes.len()))?;
         let Part { slot, bytes, sender } = state.parts.remove(index);
         state.part_bytes -= bytes.len();
         drop(state);
@@ -178,7 +204,7 @@ impl Outbox {
         let mut state = self.state.lock();
         if !state.pushed.is_empty() {
             mem::swap(&mut state.pushed, batch);
-            state.pushed_bytes = 0;
+            (state.pushed_bytes, state.uncharged_bytes) = (0, 0);
             self.changed.notify_waiters();
         }
     }
@@ -201,7 +227,7 @@ impl Outbox {
 
     pub(super) fn memory(&self) -> usize {
         let state = self.state.lock();
-        state.pushed_bytes + state.part_bytes
+        state.uncharged_bytes + state.part_bytes
     }
 
     pub(super) fn has_pushers(&self) -> bool {
@@ -210,7 +236,7 @@ impl Outbox {
 
     /// Drops what is queued and wakes every sender, once the connection is marked as gone.
     pub(super) fn clear(&self) {
-        while self.take_part(|_| true).is_some() {}
+        while self.take_part(|_, _| true).is_some() {}
         self.take_pushed(&mut VecDeque::new());
         self.changed.notify_waiters();
     }

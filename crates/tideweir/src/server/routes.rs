@@ -31,6 +31,7 @@ pub(super) struct Method {
     name: String,
     pub(super) pool: Option<usize>,
     pub(super) barrier: bool,
+    pub(super) streams: bool,
     pub(super) exempt: bool,
 }
 
@@ -42,6 +43,12 @@ impl Routes {
 
     pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.methods.iter().map(|method| &*method.name)
+    }
+
+    /// Whether `index` is that of a method of the service's, and not of the entry for all others.
+    #[inline]
+    pub(super) fn is_listed(&self, index: u32) -> bool {
+        index as usize + 1 < self.methods.len()
     }
 
     /// The entry for what a codec gave as a call's method, and its position.

@@ -1,23 +1,26 @@
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
+use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::routes::Routes;
 use super::settings::Settings;
+use crate::buffer::ReadBuf;
 use crate::codec::{Chore, ProtocolError};
-use crate::flow::{Admission, Budget, Waiters};
+use crate::flow::{Admission, Memory, Waiters};
 use crate::net::Peer;
 use crate::stats::Recorder;
 use crate::workers::Workers;
 
-pub(super) type RunningChore = Pin<Box<dyn Future<Output = Result<(), ProtocolError>> + Send>>;
+pub(super) type RunningChore = Pin<Box<dyn Future<Output = Result<ReadBuf, ProtocolError>> + Send>>;
 
 /// The pool behind [`Context::offload`](super::Context::offload).
 pub(super) const OFFLOAD_POOL: &str = "offload";
@@ -32,7 +35,7 @@ pub(crate) struct Shared {
     pub(crate) routes: Routes,
     pub(crate) pools: Vec<Arc<Workers>>,
     pub(crate) admission: Arc<Admission>,
-    pub(crate) budget: Arc<Budget>,
+    pub(crate) memory: Arc<Memory>,
     pub(crate) recorder: Recorder,
     /// Every connection's task, to be told when the phase changes.
     pub(super) connections: Waiters,
@@ -66,7 +69,7 @@ impl Shared {
             offload,
             chores: Arc::new(Semaphore::new(CHORES_AT_ONCE)),
             admission: Arc::new(Admission::new(settings.server_calls)),
-            budget: Arc::new(Budget::new(settings.memory_budget)),
+            memory: Memory::new(settings.memory_budget, routes.names().len()),
             recorder,
             connections: Waiters::default(),
             phase: AtomicU8::new(Phase::Serving as u8),
@@ -85,21 +88,52 @@ impl Shared {
         Self::new(Settings::default(), Routes::new(Vec::new()), Vec::new())
     }
 
-    pub(super) fn offload(&self) -> Option<&(Arc<Workers>, Semaphore)> {
-        self.offload.as_ref()
+    /// Waits until fewer handlers have work on the offload pool than it has threads.
+    pub(super) async fn offload_turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.offload.as_ref()?.1.acquire().await.ok()
     }
 
-    /// It does not go to a pool, where a login that waits for a directory would hold up the decoding of calls.
-    pub(super) fn start_chore(&self, chore: Chore) -> RunningChore {
+    /// Starts `work` on the offload pool. If the server stops first, the future never ends.
+    pub(super) fn offload<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = thread::Result<T>> + Send + use<T, F> {
+        let (result, outcome) = oneshot::channel();
+        let job = move || drop(result.send(catch_unwind(AssertUnwindSafe(work))));
+        match &self.offload {
+            Some((pool, _)) => {
+                pool.resume(Box::new(job));
+                pool.notify();
+            }
+            None => job(),
+        }
+        async move {
+            let Ok(result) = outcome.await else { return std::future::pending().await };
+            result
+        }
+    }
+
+    /// Starts a chore, which hands `input` back. One that may block stays off the pools, where it would hold up calls.
+    pub(super) fn start_chore(&self, chore: Chore, input: ReadBuf) -> RunningChore {
+        const PANICKED: &str = "its codec panicked";
+        let may_block = chore.may_block();
+        let work = move || {
+            chore.run(&input);
+            input
+        };
+        if !may_block {
+            let computing = self.offload(work);
+            return Box::pin(async move { computing.await.map_err(|_| PANICKED.into()) });
+        }
         let (turns, patience) = (self.chores.clone(), self.settings.stall_timeout);
         let running = async move {
             let turn = turns.acquire_owned().await;
             // The turn comes back with the result, so that it lasts as long as the work even if the connection does not.
-            tokio::task::spawn_blocking(move || (chore.run(), turn)).await
+            tokio::task::spawn_blocking(move || (work(), turn)).await
         };
         Box::pin(async move {
             let late = |_| format!("its codec has been busy for {patience:?}, as with a password check that hangs");
-            timeout(patience, running).await.map_err(late)?.map(drop).map_err(|_| "its codec panicked".into())
+            timeout(patience, running).await.map_err(late)?.map(|(input, _)| input).map_err(|_| PANICKED.into())
         })
     }
 

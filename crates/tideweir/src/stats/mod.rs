@@ -38,10 +38,12 @@ pub struct Stats {
     pub most_unsent_bytes: usize,
     /// The watermarks on the unsent bytes of each connection.
     pub unsent_watermarks: Watermarks,
-    /// Bytes counted against the memory budget.
+    /// Bytes that are reserved from the memory budget, and those that handlers [hold](crate::Context::hold).
     pub memory_held: usize,
     /// The memory budget.
     pub memory_budget: usize,
+    /// Calls that ran, and failed because their reply fitted nowhere; see [`Failure::NoRoom`](crate::codec::Failure).
+    pub dropped_replies: u64,
     pauses: [u64; Pause::ALL.len()],
     closes: [u64; Close::ALL.len()],
 }
@@ -149,7 +151,7 @@ causes! {
         StalledWrite = "stalled_write",
         /// The peer stopped in the middle of a message.
         StalledRead = "stalled_read",
-        /// It had stalled while holding memory that others needed, or its calls waited too long for memory.
+        /// It moved under 4 KiB/s while others waited for its memory, or its reply fitted nowhere.
         Memory = "memory",
     }
 }

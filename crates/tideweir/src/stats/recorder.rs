@@ -25,6 +25,7 @@ pub(crate) struct Recorder {
     backlogs: [AtomicUsize; BACKLOG_CLASSES],
     pauses: [AtomicU64; Pause::ALL.len()],
     closes: [AtomicU64; Close::ALL.len()],
+    dropped_replies: AtomicU64,
 }
 
 #[repr(align(128))]
@@ -60,9 +61,9 @@ impl Tally {
 impl Recorder {
     pub(crate) fn new(methods: usize) -> Self {
         let shard = |_| Shard(Mutex::new(vec![MethodStats::default(); methods]));
-        let (unsent, pauses, closes) = Default::default();
+        let (unsent, pauses, closes, dropped_replies) = Default::default();
         let backlogs = [const { AtomicUsize::new(0) }; _];
-        Self { shards: (0..placement::parallelism()).map(shard).collect(), unsent, backlogs, pauses, closes }
+        Self { shards: (0..placement::parallelism()).map(shard).collect(), unsent, backlogs, pauses, closes, dropped_replies }
     }
 
     pub(crate) fn record(&self, tally: &mut Tally, now: Instant) {
@@ -82,6 +83,10 @@ impl Recorder {
 
     pub(crate) fn closed(&self, cause: Close) {
         self.closes[cause as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn dropped_reply(&self) {
+        self.dropped_replies.fetch_add(1, Relaxed);
     }
 
     /// Moves one connection's part of the unsent bytes from `reported` to `now`.
@@ -123,7 +128,8 @@ impl Recorder {
                 .rposition(|count| count.load(Relaxed) > 0)
                 .map_or(0, least_of_class),
             unsent_watermarks: server.settings.unsent_bytes,
-            memory_held: server.budget.used(),
+            memory_held: server.memory.used(),
+            dropped_replies: self.dropped_replies.load(Relaxed),
             memory_budget: server.settings.memory_budget,
             pauses: self.pauses.each_ref().map(|count| count.load(Relaxed)),
             closes: self.closes.each_ref().map(|count| count.load(Relaxed)),

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use crate::codec::ServerCodec;
+use crate::codec::{Call, ServerCodec};
 use crate::{Context, Service};
 
 pub(super) type RequestOf<H> = <<H as Host>::Codec as ServerCodec>::Request;
 pub(super) type ResponseOf<H> = <<H as Host>::Codec as ServerCodec>::Response;
 pub(super) type TagOf<H> = <<H as Host>::Codec as ServerCodec>::Tag;
+pub(super) type CallOf<H> = Call<RequestOf<H>, TagOf<H>>;
 
 /// A [`Service`] whose future has a name and borrows nothing, so that it can be stored without a box for each call.
 pub(super) trait Host: Send + 'static {
