@@ -38,7 +38,7 @@ mod tunnel;
 
 pub use blocking::block_on;
 pub use call::CallOptions;
-pub use connection::{Connection, Pipeline, Replies};
+pub use connection::{Connection, Pipeline, Replies, Submitted};
 pub use connector::Connector;
 #[cfg(feature = "etcd")]
 pub use discovery::etcd;

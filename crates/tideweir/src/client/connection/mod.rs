@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 pub(super) use self::driver::Driver;
 pub(super) use self::pending::Pending;
-pub use self::pending::Replies;
+pub use self::pending::{Replies, Submitted};
 pub use self::pipeline::Pipeline;
 pub(super) use self::report::{Load, Membership, Report};
 use self::state::{Phase, State};
@@ -57,6 +57,13 @@ impl<C: ClientCodec> Connection<C> {
     /// Sends a request and waits for its reply. Dropping the future at any moment is safe.
     pub async fn call(&self, request: &C::Request, options: &CallOptions) -> Result<C::Response, Error> {
         whole(self.exchange(&Outgoing::new(request, options, Expects::Reply)).await)
+    }
+
+    /// Waits only until the connection has taken a request, which fixes its place in the order of calls.
+    ///
+    /// The future that it returns gives the reply. The call is sent, and its timeout runs, even while that is not polled.
+    pub async fn submit(&self, request: &C::Request, options: &CallOptions) -> Result<Submitted<C>, Error> {
+        self.start(&Outgoing::new(request, options, Expects::Reply)).await.map(Submitted::new)
     }
 
     /// Sends a request that gets no reply, and waits until it is written.
@@ -119,14 +126,20 @@ impl<C: ClientCodec> Connection<C> {
     }
 
     pub(super) async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
-        let mut limit = call.options.limit(self.0.options.timeout);
-        let at_once = self.0.link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten();
-        let mut pending = match at_once {
-            Some(pending) => pending?,
-            None => Box::pin(self.wait_for_room(call, limit)).await?,
-        };
-        let first = poll_fn(|cx| pending.poll(cx, &mut limit)).await?;
+        let mut pending = self.start(call).await?;
+        let first = poll_fn(|cx| pending.poll_next(cx)).await?;
         Ok((first, pending))
+    }
+
+    /// Waits until the connection has taken the call.
+    #[inline]
+    async fn start(&self, call: &Outgoing<'_, C>) -> Result<Pending<C>, Error> {
+        let limit = call.options.limit(self.0.options.timeout);
+        let at_once = self.0.link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten();
+        match at_once {
+            Some(pending) => pending,
+            None => Box::pin(self.wait_for_room(call, limit)).await,
+        }
     }
 
     async fn wait_for_room(&self, call: &Outgoing<'_, C>, mut limit: Limit) -> Result<Pending<C>, Error> {

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -31,8 +32,7 @@ impl<C: ClientCodec> Replies<C> {
         if let Some(first) = self.first.take() {
             return Ok(Some(first));
         }
-        let mut limit = Limit::For(self.timeout);
-        let next = timeout(self.timeout, poll_fn(|cx| self.pending.poll(cx, &mut limit))).await;
+        let next = timeout(self.timeout, poll_fn(|cx| self.pending.poll_next(cx))).await;
         next.unwrap_or_else(|_| Err(self.pending.link.state.lock().error(ErrorKind::TimedOut).sent(true)))
     }
 }
@@ -40,6 +40,33 @@ impl<C: ClientCodec> Replies<C> {
 impl<C: ClientCodec> fmt::Debug for Replies<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Replies").finish_non_exhaustive()
+    }
+}
+
+/// The reply to a call that [`Connection::submit`](super::Connection::submit) has placed. Dropping it is safe.
+///
+/// It gives `None` if the server [ended](crate::codec::Content::End) the call with no response.
+#[must_use = "dropping it abandons the call"]
+pub struct Submitted<C: ClientCodec>(Pending<C>);
+
+impl<C: ClientCodec> Submitted<C> {
+    pub(super) fn new(pending: Pending<C>) -> Self {
+        Self(pending)
+    }
+}
+
+impl<C: ClientCodec> Future for Submitted<C> {
+    type Output = Result<Option<C::Response>, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_next(cx)
+    }
+}
+
+impl<C: ClientCodec> fmt::Debug for Submitted<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Submitted").finish_non_exhaustive()
     }
 }
 
@@ -54,6 +81,12 @@ impl<C: ClientCodec> Pending<C> {
     #[inline]
     pub(super) fn new(link: Arc<Link<C>>, slot: u32) -> Self {
         Self { link, slot: Some(slot) }
+    }
+
+    /// Takes the next part or the outcome, for a caller that makes no other attempt.
+    #[inline]
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Claimed<C>> {
+        self.poll(cx, &mut Limit::For(Duration::ZERO))
     }
 
     /// Takes the next part or the outcome. After an error, `limit` is what is left for another attempt.
