@@ -8,19 +8,15 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::limit::Limit;
 use super::{Error, ErrorKind};
 
-/// A call that has been woken keeps its turn for one to two of these.
-const TICK: Duration = Duration::from_millis(20);
-
 /// Calls that wait for room. Each caller's calls keep their order, and callers take turns.
 ///
-/// It holds only wakers: a request stays with its caller until there is room for it.
+/// It holds only wakers: a request stays with its caller until there is room for it. A wake-up is a hint that
+/// reserves nothing, because the woken call may not be polled for a long time. See [`Offer`].
 #[derive(Default)]
 pub(super) struct Queue {
     /// Made when the first call has to wait, to keep a lone connection small.
@@ -37,9 +33,11 @@ struct Shared {
 #[derive(Default)]
 struct Line {
     waiting: BTreeMap<Ticket, Waker>,
-    /// Those that have been woken and have yet to try, and whether the usher has seen that.
+    /// Those that were woken during the offer and have yet to try, and whether the offer has already seen that.
     woken: BTreeMap<Ticket, bool>,
-    usher: Option<AbortHandle>,
+    has_offer: bool,
+    /// How often room has been announced.
+    announcements: u64,
     /// The round being served, and the round of each caller's latest call.
     round: u64,
     rounds: BTreeMap<u64, u64>,
@@ -72,24 +70,35 @@ impl Queue {
         max_wait: Duration,
         mut attempt: impl FnMut(bool) -> Option<Result<T, Error>>,
     ) -> Result<T, Error> {
-        let patience = Limit::For(max_wait).start(Instant::now());
         let mut place = Place { queue: self, caller, ticket: None };
         let waiting = poll_fn(|cx| {
             // Joining before trying means that room which appears in between still wakes this call.
-            let outcome = place.join(cx.waker()).and_then(&mut attempt);
+            let Some((has_turn, announcements)) = place.join(cx.waker()) else { return Poll::Pending };
+            let outcome = attempt(has_turn);
+            if has_turn && outcome.is_none() {
+                // The room is gone, which ends the offer, unless more has appeared meanwhile.
+                self.edit(|line| (line.announcements == announcements).then(|| line.woken.clear()));
+            }
             outcome.map_or(Poll::Pending, Poll::Ready)
         });
-        match timeout_at(deadline.min(patience), waiting).await {
-            Ok(outcome) => outcome,
-            Err(_) if patience < deadline => {
-                Err(Error::new(ErrorKind::Refused).because(format!("no room within max_wait ({max_wait:?})")))
-            }
-            Err(_) => Err(Error::new(ErrorKind::TimedOut).because("the call was never sent")),
-        }
+        within(deadline, max_wait, waiting).await?
     }
 
     /// Lets the first `count` calls try. If the last of them finds room, the next one tries too.
+    ///
+    /// The caller must keep the offer going, if it is given one. There is at most one at a time.
     #[inline]
+    pub(super) fn offer(&self, count: usize) -> Option<Offer> {
+        let shared = self.shared.get().filter(|_| !self.is_clear())?;
+        shared.edit(|line| {
+            let had_offer = mem::replace(&mut line.has_offer, true);
+            line.announcements += 1;
+            line.wake(count);
+            (!had_offer).then(|| Offer(Some(shared.clone())))
+        })
+    }
+
+    /// Wakes the first `count` calls, and does not check that they try.
     pub(super) fn wake(&self, count: usize) {
         if self.len() > 0 {
             self.edit(|line| line.wake(count));
@@ -101,45 +110,59 @@ impl Queue {
     }
 }
 
+/// Limits a wait that comes before a call is sent.
+pub(super) async fn within<T>(
+    deadline: Instant,
+    max_wait: Duration,
+    wait: impl Future<Output = T>,
+) -> Result<T, Error> {
+    let patience = Limit::For(max_wait).start(Instant::now());
+    timeout_at(deadline.min(patience), wait).await.map_err(|_| match patience < deadline {
+        true => Error::new(ErrorKind::Refused).because(format!("no room within max_wait ({max_wait:?})")),
+        false => Error::new(ErrorKind::TimedOut).because("the call was never sent"),
+    })
+}
+
+/// Room that a connection has announced. Its task yields to the woken calls, and passes on what they do not take.
+pub(super) struct Offer(Option<Arc<Shared>>);
+
+impl Offer {
+    /// Wakes the next call in place of those that have let a whole yield go by. Returns whether to yield again.
+    pub(super) fn pass_on(&mut self) -> bool {
+        let has_ended = |line: &mut Line| {
+            let before = line.woken.len();
+            line.woken.retain(|_, was_seen| !mem::replace(was_seen, true));
+            line.wake(usize::from(line.woken.len() < before));
+            line.has_offer = !line.woken.is_empty();
+            !line.has_offer
+        };
+        self.0.take_if(|shared| shared.edit(has_ended));
+        self.0.is_some()
+    }
+}
+
+impl Drop for Offer {
+    fn drop(&mut self) {
+        let Some(shared) = &self.0 else { return };
+        shared.edit(|line| {
+            line.has_offer = false;
+            line.woken.clear();
+            line.wake(usize::MAX);
+        });
+    }
+}
+
 impl Shared {
-    fn edit<T>(self: &Arc<Self>, edit: impl FnOnce(&mut Line) -> T) -> T {
+    fn edit<T>(&self, edit: impl FnOnce(&mut Line) -> T) -> T {
         let mut line = self.line.lock();
         let result = edit(&mut line);
         self.len.store(line.waiting.len(), Relaxed);
         self.occupied.store(line.waiting.len() + line.woken.len() > 0, Relaxed);
-        if line.waits_for_woken() && line.usher.as_ref().is_none_or(AbortHandle::is_finished) {
-            line.usher = Handle::try_current().ok().map(|runtime| runtime.spawn(self.clone().usher()).abort_handle());
-        }
         result
-    }
-
-    /// Takes the turn away from a call that nobody polls, such as one whose handler is held back for want of memory.
-    async fn usher(self: Arc<Self>) {
-        while self.edit(Line::pass_over_absent) {
-            sleep(TICK).await;
-        }
     }
 }
 
 impl Line {
-    fn waits_for_woken(&self) -> bool {
-        !self.waiting.is_empty() && !self.woken.is_empty()
-    }
-
-    /// Returns whether to look again.
-    fn pass_over_absent(&mut self) -> bool {
-        let before = self.woken.len();
-        self.woken.retain(|_, was_seen| !mem::replace(was_seen, true));
-        if self.woken.len() < before {
-            // Any number of the next ones may be absent too.
-            self.wake(usize::MAX);
-        }
-        if !self.waits_for_woken() {
-            self.usher = None;
-        }
-        self.usher.is_some()
-    }
-
     fn ticket(&mut self, caller: u64) -> Ticket {
         if self.rounds.len() > 2 * self.waiting.len() + 16 {
             self.forget_idle_callers();
@@ -162,7 +185,7 @@ impl Line {
         for _ in 0..count {
             let Some((ticket, waker)) = self.waiting.pop_first() else { return };
             self.round = self.round.max(ticket.round);
-            self.woken.insert(ticket, false);
+            self.woken.extend(self.has_offer.then_some((ticket, false)));
             waker.wake();
         }
     }
@@ -176,8 +199,8 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    /// Returns whether it is this call's turn, or `None` if nothing has changed for it.
-    fn join(&mut self, waker: &Waker) -> Option<bool> {
+    /// Returns whether it is this call's turn and the count of announcements, or `None` if nothing has changed for it.
+    fn join(&mut self, waker: &Waker) -> Option<(bool, u64)> {
         self.queue.edit(|line| {
             let arriving = self.ticket.is_none();
             let ticket = *self.ticket.get_or_insert_with(|| line.ticket(self.caller));
@@ -185,7 +208,7 @@ impl Place<'_> {
                 return None;
             }
             line.woken.remove(&ticket);
-            Some(!arriving || (line.waiting.len() == 1 && line.woken.is_empty()))
+            Some((!arriving || (line.waiting.len() == 1 && line.woken.is_empty()), line.announcements))
         })
     }
 }
@@ -197,10 +220,10 @@ impl Drop for Place<'_> {
             line.waiting.remove(&ticket);
             line.woken.remove(&ticket);
             if line.woken.is_empty() {
+                if line.waiting.is_empty() {
+                    line.rounds.clear();
+                }
                 line.wake(1);
-            }
-            if line.woken.is_empty() {
-                line.rounds.clear();
             }
         });
     }

@@ -201,7 +201,7 @@ async fn calls_that_nobody_polls_do_not_hold_up_the_line() {
         let mut neglected: Vec<_> = (0..50).map(|_| Box::pin(call(&client, "late"))).collect();
         assert!(neglected.iter_mut().all(|call| call.now_or_never().is_none()));
         let (outcome, took) = spawn(&client, "a", &PLAIN).await.unwrap();
-        assert!(outcome.is_ok() && took < ms(150), "{outcome:?} after {took:?}");
+        assert!(outcome.is_ok() && took < ms(100), "{outcome:?} after {took:?}");
         for call in neglected {
             assert_eq!(call.await.unwrap(), "late");
         }

@@ -16,7 +16,7 @@ use self::pool::Pool;
 use super::call::Outgoing;
 use super::connection::{Load, Membership, Offered, Pending, Report};
 use super::limit::Limit;
-use super::queue::Queue;
+use super::queue::{Offer, Queue};
 use super::{BackendStats, Connection, Connector, Endpoint, Error, ErrorKind, Options, Tunnel};
 use crate::codec::ClientCodec;
 
@@ -140,7 +140,13 @@ impl<C: ClientCodec> Backend<C> {
     }
 
     /// Takes in what one of the pool's connections has seen.
-    pub(super) fn hear(self: &Arc<Self>, serial: u64, mut report: Report, load: Option<Load>, now: Instant) {
+    pub(super) fn hear(
+        self: &Arc<Self>,
+        serial: u64,
+        mut report: Report,
+        load: Option<Load>,
+        now: Instant,
+    ) -> Option<Offer> {
         let mut inner = self.inner.lock();
         let room = inner.pool.hear(serial, &report, load, self.options());
         if let Some(error) = report.rejected.take() {
@@ -157,11 +163,12 @@ impl<C: ClientCodec> Backend<C> {
         inner.totals.refusals += u64::from(report.refusals);
         inner.totals.timeouts += u64::from(report.timeouts);
         inner.totals.failures += u64::from(report.lost);
-        self.queue.wake(room);
+        let offer = self.queue.offer(room);
         // A connection that closes may be a runtime that is stopping, on which nothing can be started.
         if !report.closed {
             self.grow(inner, now);
         }
+        offer
     }
 
     pub(super) fn stats(&self) -> BackendStats {
@@ -260,9 +267,10 @@ impl<C: ClientCodec> Drop for Seat<C> {
         if let Some(backend) = self.backend.upgrade() {
             let mut inner = backend.inner.lock();
             *(self.count)(&mut inner.pool) -= 1;
-            backend.health.sessions.store(inner.pool.sessions, Relaxed);
+            let was_session = backend.health.sessions.swap(inner.pool.sessions, Relaxed) != inner.pool.sessions;
             drop(inner);
-            backend.queue.wake(1);
+            // A new connection offers its own room. A session leaves no task behind to do that.
+            backend.queue.wake(if was_session { usize::MAX } else { 1 });
         }
     }
 }

@@ -15,6 +15,7 @@ use super::state::{Claimed, Ending, Phase, State};
 use crate::buffer::{ReadBuf, WriteBuf};
 use crate::client::ErrorKind;
 use crate::client::limit::{FOREVER, Limit};
+use crate::client::queue::Offer;
 use crate::codec::{ClientCodec, ProtocolError, Symptom};
 use crate::net::{Gathering, Stream};
 
@@ -42,6 +43,7 @@ pub(in crate::client) struct Driver<C: ClientCodec> {
     /// A write failed. Replies may still wait to be read, and the end of the stream follows them.
     broken: bool,
     timer: Timer,
+    offer: Option<Offer>,
     opened_at: Instant,
     /// When a call last finished.
     active_at: Instant,
@@ -83,6 +85,7 @@ impl<C: ClientCodec> Driver<C> {
             flushed: 0,
             broken: false,
             timer: Timer { sleep: Box::pin(sleep_until(now + FOREVER)), wakes: None },
+            offer: None,
             opened_at: now,
             active_at: now,
             sent_oneway: false,
@@ -98,6 +101,15 @@ impl<C: ClientCodec> Driver<C> {
         let state = self.link.state.lock();
         self.deferred = !self.deferred && state.gathering && state.unclaimed > 0;
         self.deferred
+    }
+
+    /// Passes on room that woken calls have not taken, and has the task polled again until that is done.
+    #[inline]
+    pub(super) fn pass_on_room(&mut self, cx: &Context<'_>) {
+        self.offer.take_if(|offer| !offer.pass_on());
+        if self.offer.is_some() {
+            cx.waker().wake_by_ref();
+        }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -174,7 +186,10 @@ impl<C: ClientCodec> Driver<C> {
         self.output.append(mem::take(&mut state.out));
         state.driver = waker.filter(|waker| waker.will_wake(cx.waker())).or_else(|| Some(cx.waker().clone()));
         let open = !matches!(state.phase, Phase::Closed(_));
-        self.announce(state, now);
+        if let Some(offer) = self.announce(state, now) {
+            self.offer = Some(offer);
+            cx.waker().wake_by_ref();
+        }
         open.then(|| alarm.unwrap_or(now + FOREVER))
     }
 
@@ -197,7 +212,7 @@ impl<C: ClientCodec> Driver<C> {
     }
 
     /// Tells the pool, and calls that wait for room or for a push, what has changed.
-    fn announce(&self, mut state: MutexGuard<'_, State<C>>, now: Instant) {
+    fn announce(&self, mut state: MutexGuard<'_, State<C>>, now: Instant) -> Option<Offer> {
         let ending = !matches!(state.phase, Phase::Open);
         state.report.closed = matches!(state.phase, Phase::Closed(_));
         let has_push = !state.pushes.is_empty();
@@ -210,9 +225,9 @@ impl<C: ClientCodec> Driver<C> {
         }
         match (pool, report) {
             (Some((Some(backend), serial)), Some(report)) => backend.hear(serial, report, load, now),
-            _ if ending => self.link.queue.wake(usize::MAX),
-            (_, Some(report)) if load.is_some() => self.link.queue.wake(report.finished.max(1) as usize),
-            _ => {}
+            _ if ending => self.link.queue.offer(usize::MAX),
+            (_, Some(report)) if load.is_some() => self.link.queue.offer(report.finished.max(1) as usize),
+            _ => None,
         }
     }
 
@@ -258,10 +273,11 @@ impl<C: ClientCodec> Future for Driver<C> {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.pass_on_room(cx);
         if !self.defers() {
             for _ in 0..ROUNDS {
                 if self.ended {
-                    return Poll::Ready(());
+                    return if self.offer.is_some() { Poll::Pending } else { Poll::Ready(()) };
                 } else if !self.round(cx, &mut OwnTask) {
                     return Poll::Pending;
                 }

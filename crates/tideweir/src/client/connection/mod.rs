@@ -174,6 +174,8 @@ impl<C: ClientCodec> Connection<C> {
         state.end().map_or(Ok(()), Err)?;
         state.pool = Some(Box::new(membership));
         state.report = Report::default();
+        // This makes the connection's task offer its room to the calls that wait.
+        state.turned_away = true;
         state.drop_pushes();
         state.wake_driver();
         Ok(state.calls.in_flight())

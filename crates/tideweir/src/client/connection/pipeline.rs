@@ -90,6 +90,7 @@ impl<C: ClientCodec, Tag> Pipeline<C, Tag> {
         cx: &mut Context<'_>,
         take: impl FnMut(Tag, Result<Option<C::Response>, Error>),
     ) -> Poll<Result<(), Error>> {
+        self.driver.pass_on_room(cx);
         let mut turn = Turn { calls: &mut self.calls, take, has_news: false };
         for _ in 0..ROUNDS {
             if self.driver.has_ended() {
