@@ -176,6 +176,19 @@ async fn sessions_count_against_the_cap() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn running_out_of_descriptors_is_not_held_against_the_backend() {
+    for (code, failures) in [(libc::EMFILE, 0), (libc::ENFILE, 0), (libc::ECONNREFUSED, 2)] {
+        let options = Options::new().dialer(move |_| std::future::ready(Err(std::io::Error::from_raw_os_error(code))));
+        let client = tideweir::client::Connector::new(options, |_| Line).client("s:1").unwrap();
+        for error in [client.session().await.unwrap_err(), client.tunnel().await.unwrap_err()] {
+            assert_eq!(error.io_error().unwrap().raw_os_error(), Some(code));
+        }
+        let backend = &client.stats().backends[0];
+        assert_eq!((backend.failures, backend.unreachable.is_some()), (failures, failures > 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn callers_take_turns_under_a_limit() {
     let server = Server::new(Order::Any);
     let client = server.client(Options::new().max_in_flight(2));

@@ -4,6 +4,7 @@ mod health;
 mod pace;
 mod pool;
 
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -133,7 +134,12 @@ impl<C: ClientCodec> Backend<C> {
         }
         self.health.sessions.store(self.inner.lock().pool.sessions, Relaxed);
         let seat = Seat { backend: Arc::downgrade(self), count: |pool| &mut pool.sessions };
-        let opened = open.await.inspect_err(|error| self.fail(&mut self.inner.lock(), error.clone()))?;
+        let opened = open.await.inspect_err(|error| {
+            // Running out of descriptors says nothing about the backend.
+            if !matches!(error.io_error().and_then(io::Error::raw_os_error), Some(libc::EMFILE | libc::ENFILE)) {
+                self.fail(&mut self.inner.lock(), error.clone());
+            }
+        })?;
         self.inner.lock().pool.outage = None;
         self.health.unreachable.store(false, Relaxed);
         Ok((opened, seat))
