@@ -146,6 +146,32 @@ impl ReadBuf {
         larger.put(self);
         (self.buffer, self.consumed) = (larger, gap);
     }
+
+    /// The size of the larger buffer that the next read needs, if any.
+    pub(crate) fn size_for_next_read(&self, least: usize) -> Option<usize> {
+        let doubled = (self.len() * 2).max(least);
+        let is_last = self.expected > self.len().max(least) && doubled >= self.expected;
+        self.must_grow().then(|| pool::round_up(if is_last { self.expected + LINE } else { doubled }))
+    }
+
+    /// Moves to a buffer of the size that `size_for_next_read` gave.
+    pub(crate) fn grow_to(&mut self, _size: usize) {
+        self.grow();
+    }
+
+    /// Reads once, without growing.
+    pub(crate) fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        io: &mut (impl AsyncRead + Unpin),
+    ) -> Poll<io::Result<usize>> {
+        self.poll_read(cx, io)
+    }
+
+    /// Moves what is left into a small buffer, after a large message has been taken.
+    pub(crate) fn detach(&mut self) {
+        *self = if self.is_empty() { Self::default() } else { Self::from(&self[..]) };
+    }
 }
 
 impl Deref for ReadBuf {

@@ -63,7 +63,7 @@ pub fn decode<C: ServerCodec>(codec: &mut C, input: &mut ReadBuf, out: &mut Writ
     loop {
         let call = codec.decode(input, out)?;
         let Some(chore) = call.is_none().then(|| codec.chore()).flatten() else { return Ok(call) };
-        chore.run();
+        chore.run(input);
     }
 }
 

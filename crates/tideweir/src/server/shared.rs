@@ -95,7 +95,7 @@ impl Shared {
         let running = async move {
             let turn = turns.acquire_owned().await;
             // The turn comes back with the result, so that it lasts as long as the work even if the connection does not.
-            tokio::task::spawn_blocking(move || (chore.run(), turn)).await
+            tokio::task::spawn_blocking(move || (chore.run(&[]), turn)).await
         };
         Box::pin(async move {
             let late = |_| format!("its codec has been busy for {patience:?}, as with a password check that hangs");
