@@ -14,6 +14,7 @@ use super::connection::{Exchange, Pending};
 use super::discovery::Watch;
 use super::hedge::Hedger;
 use super::limit::Limit;
+use super::memory::Budgets;
 use super::{Backends, Connector, DiscoveryError, Endpoint, Error, ErrorKind, Options, Stats};
 use crate::codec::ClientCodec;
 
@@ -60,6 +61,10 @@ impl<C: ClientCodec> Cluster<C> {
     #[inline]
     pub(super) async fn exchange(self: &Arc<Self>, call: &Outgoing<'_, C>) -> Exchange<C> {
         let mut limit = call.options.limit(self.options().timeout);
+        let _allowance = match Budgets::needed_by(call, self.options()) {
+            Some(budgets) => Box::pin(budgets.reserve(call.method, &mut limit, self.options().max_wait)).await?,
+            None => None,
+        };
         let tried = Tried::default();
         match &self.hedger {
             Some(hedger) if call.options.idempotent && call.expects == Expects::Reply => {

@@ -118,7 +118,8 @@ impl<C: ClientCodec> Connector<C> {
 
     async fn run_hook(&self, connection: &Connection<C>, deadline: Instant) -> Result<(), Error> {
         let Some(hook) = &self.hook else { return Ok(()) };
-        self.step("hook", deadline, hook(connection.clone().into())).await
+        connection.set_in_hook(true);
+        self.step("hook", deadline, hook(connection.clone().into())).await.map(|()| connection.set_in_hook(false))
     }
 
     async fn shake_hands(&self, mut stream: Stream, mut codec: C, deadline: Instant) -> Shaken<C> {

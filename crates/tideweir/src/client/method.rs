@@ -5,9 +5,16 @@ use super::balance::stable_hash;
 pub(super) struct Method(u8);
 
 impl Method {
+    pub(super) const COUNT: usize = 64;
+
+    #[inline]
+    pub(super) fn index(self) -> usize {
+        self.0.into()
+    }
+
     #[inline]
     pub(super) fn named(name: &[u8]) -> Self {
-        Self(if name.is_empty() { 0 } else { (stable_hash(name) % 64) as u8 })
+        Self(if name.is_empty() { 0 } else { (stable_hash(name) % Self::COUNT as u64) as u8 })
     }
 }
 
@@ -39,11 +46,11 @@ pub(super) struct PerMethod<T>(Vec<Option<Box<T>>>);
 impl<T: Default> PerMethod<T> {
     #[inline]
     pub(super) fn get(&self, method: Method) -> Option<&T> {
-        self.0.get(usize::from(method.0))?.as_deref()
+        self.0.get(method.index())?.as_deref()
     }
 
     pub(super) fn entry(&mut self, method: Method) -> &mut T {
-        let index = usize::from(method.0);
+        let index = method.index();
         if self.0.len() <= index {
             self.0.resize_with(index + 1, || None);
         }

@@ -5,9 +5,9 @@ use std::{fmt, io};
 
 use tokio::net::{TcpStream, UnixStream};
 
+use super::memory::Budgets;
 use super::{Endpoint, Error, ErrorKind};
 use crate::Watermarks;
-use crate::flow::Budget;
 use crate::net::{Address, Stream};
 
 pub(super) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -36,7 +36,7 @@ pub struct Options {
     pub(super) retry_budget: (f64, f64),
     pub(super) hedging: bool,
     pub(super) eject_after: u32,
-    pub(super) memory: Option<Arc<Budget>>,
+    pub(super) memory: Option<Arc<Budgets>>,
     pub(super) dialer: Option<Dialer>,
     #[cfg(feature = "tls")]
     tls: Option<crate::net::tls::ClientTls>,
@@ -115,11 +115,13 @@ impl Options {
         Self { connection_bytes, ..self }
     }
 
-    /// Stops reading large replies while those that callers have yet to take hold this much. By default there is no limit.
+    /// Limits the memory of replies that are being read or that callers have yet to take. By default there is no limit.
     ///
     /// It is for callers that are themselves held up, as a proxy is by a slow reader. Clones of the options share it.
+    /// A call whose method has large replies waits to be sent until there is room for one, and a method's first calls
+    /// start gradually. Each of four size classes may exceed the budget by one reply, and each connection by 256 KiB.
     pub fn memory_budget(self, bytes: usize) -> Self {
-        Self { memory: Some(Arc::new(Budget::new(bytes))), ..self }
+        Self { memory: Some(Budgets::new(bytes)), ..self }
     }
 
     /// The most connections to one backend, sessions included. The default is 512.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Headers, ProtocolError};
+use super::{Chore, Headers, ProtocolError};
 use crate::buffer::{ReadBuf, WriteBuf};
 
 /// The client's side of a protocol. Each connection has its own.
@@ -26,6 +26,15 @@ pub trait ClientCodec: Send + 'static {
     ///
     /// An error closes the connection and fails every call on it.
     fn decode(&mut self, input: &mut ReadBuf) -> Received<Self>;
+
+    /// Hands over heavy work, such as inflating, after `decode` has returned `None` for want of its result.
+    ///
+    /// The connection reserves the chore's memory, runs it on another thread, and then calls `decode` with the same
+    /// input. It also asks once before its first `decode`. A codec that has never been asked should do the work in
+    /// `decode`, so that it can be driven by hand, or wrapped by a codec that knows nothing of chores.
+    fn chore(&mut self) -> Option<Chore> {
+        None
+    }
 
     /// Takes the place of `decode` once the server has closed, for a reply that ends with the connection.
     fn decode_eof(&mut self, _input: &mut ReadBuf) -> Received<Self> {
@@ -105,19 +114,21 @@ pub struct Reply<Response> {
     pub content: Content<Response>,
     /// What becomes of the connection.
     pub reuse: Reuse,
+    /// The memory that it holds beyond its bytes on the wire, as when it has been inflated.
+    pub expansion: usize,
 }
 
 impl<Response> Reply<Response> {
     /// A message for the call with this id.
     #[inline]
     pub fn to(id: u32, content: Content<Response>) -> Self {
-        Self { id: Some(id), content, reuse: Reuse::Keep }
+        Self { id: Some(id), content, reuse: Reuse::Keep, expansion: 0 }
     }
 
     /// A message for the oldest unanswered call, or a [pushed](Content::Push) one.
     #[inline]
     pub fn next(content: Content<Response>) -> Self {
-        Self { id: None, content, reuse: Reuse::Keep }
+        Self { id: None, content, reuse: Reuse::Keep, expansion: 0 }
     }
 
     /// Converts the response, for a codec that wraps another.
@@ -130,7 +141,7 @@ impl<Response> Reply<Response> {
             Content::End => Content::End,
             Content::Refused(reason) => Content::Refused(reason),
         };
-        Reply { id: self.id, content, reuse: self.reuse }
+        Reply { id: self.id, content, reuse: self.reuse, expansion: self.expansion }
     }
 }
 

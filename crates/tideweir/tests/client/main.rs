@@ -3,6 +3,7 @@
 mod balancing;
 mod connection;
 mod discovery;
+mod memory;
 mod mock;
 mod oneway;
 mod pipeline;

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use crate::client::Error;
 use crate::client::call::Expects;
 use crate::client::limit::Limit;
+use crate::client::method::Method;
 
 /// An id is a slot's index below a count of its uses, so a second reply to one call matches nothing.
 const INDEX_BITS: u32 = 20;
@@ -44,8 +45,9 @@ pub(super) struct Slot<R> {
     /// Parts that the caller has yet to take, each with its size.
     pub(super) parts: VecDeque<(R, usize)>,
     pub(super) outcome: Option<Result<Option<R>, Error>>,
-    /// What the outcome is counted as, against the memory budget.
-    pub(super) size: usize,
+    /// How much the outcome adds to the connection's sum of small replies, under a memory budget.
+    pub(super) size: u32,
+    pub(super) method: Method,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +78,7 @@ impl<R> Calls<R> {
 
     /// Adds an awaited call and returns its index.
     #[inline(always)]
-    pub(super) fn insert(&mut self, expects: Expects, limit: Limit, bytes: Range<u64>) -> u32 {
+    pub(super) fn insert(&mut self, method: Method, expects: Expects, limit: Limit, bytes: Range<u64>) -> u32 {
         if self.free == NONE {
             self.grow();
         }
@@ -90,7 +92,7 @@ impl<R> Calls<R> {
         }
         self.in_flight += 1;
         let slot = &mut self[index];
-        (slot.previous, slot.next) = (previous, NONE);
+        (slot.previous, slot.next, slot.method) = (previous, NONE, method);
         (slot.in_flight, slot.held, slot.awaited) = (true, true, true);
         (slot.expects, slot.limit, slot.started, slot.bytes) = (expects, limit, None, bytes);
         index
@@ -199,6 +201,7 @@ impl<R> Calls<R> {
             parts: VecDeque::new(),
             outcome: None,
             size: 0,
+            method: Method::default(),
         });
     }
 }

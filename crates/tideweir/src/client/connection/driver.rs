@@ -1,3 +1,4 @@
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -13,10 +14,12 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use super::Link;
 use super::state::{Claimed, Ending, Phase, State};
 use crate::buffer::{ReadBuf, WriteBuf};
-use crate::client::ErrorKind;
 use crate::client::limit::{FOREVER, Limit};
+use crate::client::options::Boxed;
 use crate::client::queue::Offer;
-use crate::codec::{ClientCodec, ProtocolError, Symptom};
+use crate::client::{ErrorKind, offload};
+use crate::codec::{Chore, ClientCodec, ProtocolError, Symptom};
+use crate::flow::reservation::Reservation;
 use crate::net::{Gathering, Stream};
 
 /// After this many rounds of reading and writing, other tasks get a turn.
@@ -34,6 +37,8 @@ pub(in crate::client) struct Driver<C: ClientCodec> {
     link: Arc<Link<C>>,
     stream: Stream,
     input: ReadBuf,
+    /// A chore of the codec's, which has the input and its reservation until it is done.
+    chore: Option<Boxed<(ReadBuf, Reservation)>>,
     gathering: Gathering,
     reading: bool,
     output: WriteBuf,
@@ -78,6 +83,7 @@ impl<C: ClientCodec> Driver<C> {
             link,
             stream,
             input,
+            chore: None,
             gathering: Gathering::default(),
             reading: false,
             output: WriteBuf::new(),
@@ -120,21 +126,62 @@ impl<C: ClientCodec> Driver<C> {
     #[inline]
     pub(super) fn round(&mut self, cx: &mut Context<'_>, owner: &mut impl Owner<C>) -> bool {
         // Reading first finds a close before a call is written into it, so that call is known not to have run.
-        let read = if self.reading { self.input.poll_read(cx, &mut self.stream) } else { Poll::Pending };
+        let read = if self.reading { self.read(cx) } else { Poll::Pending };
         let (has_read, was_reading) = (read.is_ready(), self.reading);
         let Some(alarm) = self.settle(cx, read, owner) else {
-            self.ended = true;
+            (self.ended, self.chore, self.input) = (true, None, ReadBuf::default());
             self.hang_up(cx);
             return true;
         };
         let write_matters = self.write(cx) && (self.link.state.lock().wrote(self.written) || self.broken);
-        let again =
-            has_read || write_matters || self.reading != was_reading || self.timer.poll_by(cx, alarm).is_ready();
+        let again = self.finishes_chore(cx)
+            || has_read
+            || write_matters
+            || self.reading != was_reading
+            || self.timer.poll_by(cx, alarm).is_ready();
         if !again {
             self.input.shrink();
             self.gathering.expect(self.input.missing(), &self.stream);
         }
         again
+    }
+
+    #[inline]
+    fn read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        if let Some(size) = self.input.size_for_next_read(ReadBuf::READ_SIZE) {
+            self.input.grow_to(size);
+        }
+        self.input.poll_fill(cx, &mut self.stream)
+    }
+
+    /// Reserves for a chore and then does it on another thread. Meanwhile calls are still sent, and still time out.
+    #[cold]
+    fn start_chore(chore: Chore, input: ReadBuf, state: &mut State<C>) -> Boxed<(ReadBuf, Reservation)> {
+        let memory = state.memory.as_mut().map(|it| (it.budgets.replies.clone(), mem::take(&mut it.incoming)));
+        let (budget, held) = memory.unzip();
+        let (mut held, bytes) = (held.unwrap_or_default(), chore.memory().saturating_add(input.memory()));
+        Box::pin(async move {
+            if let Some(budget) = budget.filter(|_| chore.memory() > 0) {
+                poll_fn(|cx| if held.poll_grow(&budget, bytes, cx.waker()) { Poll::Ready(()) } else { Poll::Pending })
+                    .await;
+            }
+            // The reservation goes along, so that it lasts as long as the work even if the connection does not.
+            offload(move || {
+                chore.run(&input);
+                (input, held)
+            })
+            .await
+        })
+    }
+
+    #[inline]
+    fn finishes_chore(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(Poll::Ready((input, held))) = self.chore.as_mut().map(|it| it.as_mut().poll(cx)) else { return false };
+        (self.input, self.chore) = (input, None);
+        if let Some(memory) = &mut self.link.state.lock().memory {
+            memory.incoming = held;
+        }
+        true
     }
 
     /// Exchanges bytes and outcomes with the callers. Returns when to look again, or `None` at the end.
@@ -152,11 +199,13 @@ impl<C: ClientCodec> Driver<C> {
         state.start_batch(now);
         self.sent_oneway |= state.flushed(self.flushed);
         let received = match read {
-            Poll::Pending if self.reading => Ok(()),
+            Poll::Pending if self.reading || self.chore.is_some() => Ok(()),
             Poll::Ready(Err(error)) => Err(lost(error)),
             _ => {
                 let at_eof = matches!(read, Poll::Ready(Ok(0)));
-                let received = state.receive(&mut self.input, at_eof, now, owner);
+                let received = state.receive(&mut self.input, at_eof, now, cx.waker(), owner).map(|chore| {
+                    self.chore = chore.map(|chore| Self::start_chore(chore, mem::take(&mut self.input), &mut state));
+                });
                 if at_eof { received.and(Err(lost("the server closed it"))) } else { received }
             }
         };
@@ -181,11 +230,10 @@ impl<C: ClientCodec> Driver<C> {
         }
         owner.review(&mut state);
 
-        self.reading = state.wants_input()
-            && state.memory.as_mut().is_none_or(|memory| memory.allows_reading(&self.input, cx.waker()));
+        let open = !matches!(state.phase, Phase::Closed(_));
+        self.reading = open && self.chore.is_none() && state.may_read(&self.input, cx.waker());
         self.output.append(mem::take(&mut state.out));
         state.driver = waker.filter(|waker| waker.will_wake(cx.waker())).or_else(|| Some(cx.waker().clone()));
-        let open = !matches!(state.phase, Phase::Closed(_));
         if let Some(offer) = self.announce(state, now) {
             self.offer = Some(offer);
             cx.waker().wake_by_ref();
@@ -215,6 +263,9 @@ impl<C: ClientCodec> Driver<C> {
     fn announce(&self, mut state: MutexGuard<'_, State<C>>, now: Instant) -> Option<Offer> {
         let ending = !matches!(state.phase, Phase::Open);
         state.report.closed = matches!(state.phase, Phase::Closed(_));
+        if let (true, Some(memory)) = (state.report.closed, &mut state.memory) {
+            memory.close();
+        }
         let has_push = !state.pushes.is_empty();
         let report = (state.has_reopened() || state.report.has_news()).then(|| mem::take(&mut state.report));
         let pool = report.as_ref().and(state.pool.as_ref()).map(|pool| (pool.backend.upgrade(), pool.serial));
@@ -292,7 +343,7 @@ impl<C: ClientCodec> Future for Driver<C> {
 impl<C: ClientCodec> Drop for Driver<C> {
     fn drop(&mut self) {
         let mut state = self.link.state.lock();
-        (state.driver, state.memory) = (None, None);
+        state.driver = None;
         if self.ended {
             return;
         }

@@ -9,7 +9,6 @@ mod report;
 mod state;
 
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -24,6 +23,7 @@ pub(super) use self::report::{Load, Membership, Report};
 use self::state::{Phase, State};
 use super::call::{Expects, Outgoing};
 use super::limit::Limit;
+use super::memory::Budgets;
 use super::queue::Queue;
 use super::{CallOptions, Endpoint, Error, ErrorKind, Options};
 use crate::buffer::ReadBuf;
@@ -62,8 +62,9 @@ impl<C: ClientCodec> Connection<C> {
     /// Waits only until the connection has taken a request, which fixes its place in the order of calls.
     ///
     /// The future that it returns gives the reply. The call is sent, and its timeout runs, even while that is not polled.
+    /// Under a [memory budget](Options::memory_budget), this may wait until earlier replies are taken, so keep polling them.
     pub async fn submit(&self, request: &C::Request, options: &CallOptions) -> Result<Submitted<C>, Error> {
-        self.start(&Outgoing::new(request, options, Expects::Reply)).await.map(Submitted::new)
+        self.start(&Outgoing::new(request, options, Expects::Reply)).await
     }
 
     /// Sends a request that gets no reply, and waits until it is written.
@@ -126,20 +127,35 @@ impl<C: ClientCodec> Connection<C> {
     }
 
     pub(super) async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
-        let mut pending = self.start(call).await?;
-        let first = poll_fn(|cx| pending.poll_next(cx)).await?;
-        Ok((first, pending))
+        let mut submitted = self.start(call).await?;
+        Ok(((&mut submitted).await?, submitted.pending))
     }
 
     /// Waits until the connection has taken the call.
     #[inline]
-    async fn start(&self, call: &Outgoing<'_, C>) -> Result<Pending<C>, Error> {
-        let limit = call.options.limit(self.0.options.timeout);
-        let at_once = self.0.link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten();
-        match at_once {
-            Some(pending) => pending,
-            None => Box::pin(self.wait_for_room(call, limit)).await,
-        }
+    async fn start(&self, call: &Outgoing<'_, C>) -> Result<Submitted<C>, Error> {
+        let Handle { link, endpoint, options } = &*self.0;
+        let mut limit = call.options.limit(options.timeout);
+        let allowance = match Budgets::needed_by(call, options).filter(|_| !self.is_in_hook()) {
+            Some(budgets) => Box::pin(budgets.reserve(call.method, &mut limit, options.max_wait))
+                .await
+                .map_err(|error| error.at(endpoint))?,
+            None => None,
+        };
+        let pending = match link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten() {
+            Some(pending) => pending?,
+            None => Box::pin(self.wait_for_room(call, limit)).await?,
+        };
+        Ok(Submitted { pending, allowance })
+    }
+
+    /// The hook's calls reserve nothing, since the calls that wait for this connection may hold the whole budget.
+    pub(super) fn set_in_hook(&self, is_in_hook: bool) {
+        self.0.link.state.lock().memory.iter_mut().for_each(|memory| memory.is_in_hook = is_in_hook);
+    }
+
+    fn is_in_hook(&self) -> bool {
+        self.0.link.state.lock().memory.as_ref().is_some_and(|memory| memory.is_in_hook)
     }
 
     async fn wait_for_room(&self, call: &Outgoing<'_, C>, mut limit: Limit) -> Result<Pending<C>, Error> {

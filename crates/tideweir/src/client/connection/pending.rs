@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 use super::Link;
 use super::state::Claimed;
 use crate::client::limit::Limit;
+use crate::client::memory::Allowance;
 use crate::client::{Error, ErrorKind};
 use crate::codec::ClientCodec;
 
@@ -47,12 +48,9 @@ impl<C: ClientCodec> fmt::Debug for Replies<C> {
 ///
 /// It gives `None` if the server [ended](crate::codec::Content::End) the call with no response.
 #[must_use = "dropping it abandons the call"]
-pub struct Submitted<C: ClientCodec>(Pending<C>);
-
-impl<C: ClientCodec> Submitted<C> {
-    pub(super) fn new(pending: Pending<C>) -> Self {
-        Self(pending)
-    }
+pub struct Submitted<C: ClientCodec> {
+    pub(super) pending: Pending<C>,
+    pub(super) allowance: Allowance,
 }
 
 impl<C: ClientCodec> Future for Submitted<C> {
@@ -60,7 +58,9 @@ impl<C: ClientCodec> Future for Submitted<C> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_next(cx)
+        let outcome = ready!(self.pending.poll_next(cx));
+        self.allowance = None;
+        Poll::Ready(outcome)
     }
 }
 
@@ -85,7 +85,7 @@ impl<C: ClientCodec> Pending<C> {
 
     /// Takes the next part or the outcome, for a caller that makes no other attempt.
     #[inline]
-    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Claimed<C>> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Claimed<C>> {
         self.poll(cx, &mut Limit::For(Duration::ZERO))
     }
 

@@ -81,7 +81,9 @@ pub(super) struct Ending {
 }
 
 impl<C: ClientCodec> State<C> {
-    pub(super) fn new(codec: C, endpoint: Arc<Endpoint>, options: Arc<Options>) -> Self {
+    pub(super) fn new(mut codec: C, endpoint: Arc<Endpoint>, options: Arc<Options>) -> Self {
+        // Being asked tells the codec that it may leave work to a chore.
+        codec.chore();
         Self {
             pipelines: codec.pipelines() && options.pipelining != Pipelining::Never,
             memory: options.memory.clone().map(Memory::new),
@@ -178,7 +180,7 @@ impl<C: ClientCodec> State<C> {
         self.awaited += 1;
         self.gathering = true;
         self.wake_driver();
-        Ok(self.calls.insert(expects, limit, start..self.encoded))
+        Ok(self.calls.insert(call.method, expects, limit, start..self.encoded))
     }
 
     /// Takes a call's next part, or else its outcome. The flag says that it was the outcome, which frees the slot.
@@ -225,7 +227,9 @@ impl<C: ClientCodec> State<C> {
 
     #[inline]
     fn release(&mut self, index: u32) {
-        if self.memory.as_mut().is_some_and(|memory| memory.release(mem::take(&mut self.calls[index].size))) {
+        if let Some(memory) = &mut self.memory
+            && memory.release(index, mem::take(&mut self.calls[index].size) as usize)
+        {
             self.wake_driver();
         }
         self.calls.release(index);

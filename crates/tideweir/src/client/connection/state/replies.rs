@@ -1,6 +1,7 @@
 //! Matching what the server sends to the calls in flight.
 
 use std::mem;
+use std::task::Waker;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,28 +12,34 @@ use crate::client::ErrorKind;
 use crate::client::call::Expects;
 use crate::client::connection::calls::ONEWAY_ID;
 use crate::client::connection::driver::Owner;
+use crate::client::connection::memory::Memory;
 use crate::client::limit::{FOREVER, Limit};
 use crate::client::method::Methods;
-use crate::codec::{ClientCodec, Content, ProtocolError, Reply, Reuse, Symptom};
+use crate::codec::{Chore, ClientCodec, Content, ProtocolError, Reply, Reuse, Symptom};
 
 impl<C: ClientCodec> State<C> {
-    /// Hands out the messages in `input`, until too many wait to be taken.
+    /// Hands out the messages in `input`, until too many wait to be taken or the codec needs a chore done.
     #[inline]
     pub(in crate::client::connection) fn receive(
         &mut self,
         input: &mut ReadBuf,
         at_eof: bool,
         now: Instant,
+        waker: &Waker,
         owner: &mut impl Owner<C>,
-    ) -> Result<(), Ending> {
+    ) -> Result<Option<Chore>, Ending> {
         let garbage = |cause| Ending { kind: ErrorKind::Protocol, cause, symptom: Some(Symptom::Garbage) };
-        while at_eof || self.wants_input() {
+        while at_eof || (self.wants_input() && self.memory.as_mut().is_none_or(|it| it.allows_decoding(waker))) {
             let before = input.len();
             let reply = if at_eof { self.codec.decode_eof(input) } else { self.codec.decode(input) };
             self.consumed += before.saturating_sub(input.len());
-            let Some(reply) = reply.map_err(garbage)? else { break };
+            let Some(reply) = reply.map_err(garbage)? else { return Ok(self.await_message(input)) };
             let reuse = reply.reuse;
+            let is_large = self.memory.as_ref().is_some_and(|memory| !memory.incoming.is_empty());
             self.deliver(reply, now, owner).map_err(garbage)?;
+            if is_large && let Some(memory) = &mut self.memory {
+                memory.finish_large(input);
+            }
             match reuse {
                 Reuse::Keep => {}
                 Reuse::Retire => self.retire("the server asked for it to be closed"),
@@ -42,7 +49,27 @@ impl<C: ClientCodec> State<C> {
                 }
             }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// Returns any chore that the next message needs, and learns from that message's size as soon as it shows.
+    #[inline]
+    fn await_message(&mut self, input: &ReadBuf) -> Option<Chore> {
+        let chore = self.codec.chore();
+        if let Some(memory) = self.memory.as_ref().filter(|_| self.told.is_none())
+            && let size @ 1.. = chore.as_ref().map_or_else(|| Memory::declared(input), Chore::memory)
+            // Its id is not known yet. If replies are out of order, the next ones correct the guess.
+            && let Some(oldest) = self.calls.oldest_unanswered()
+        {
+            memory.budgets.observe(self.calls[oldest].method, size, false);
+        }
+        chore
+    }
+
+    /// Whether to read. If memory is what it lacks, `waker` is woken when there is some.
+    #[inline]
+    pub(in crate::client::connection) fn may_read(&mut self, input: &ReadBuf, waker: &Waker) -> bool {
+        self.wants_input() && self.memory.as_mut().is_none_or(|it| it.allows_reading(input, self.consumed, waker))
     }
 
     #[inline(always)]
@@ -52,7 +79,7 @@ impl<C: ClientCodec> State<C> {
         now: Instant,
         owner: &mut impl Owner<C>,
     ) -> Result<(), ProtocolError> {
-        let size = mem::take(&mut self.consumed) + size_of::<(C::Response, usize)>();
+        let size = mem::take(&mut self.consumed) + reply.expansion + size_of::<(C::Response, usize)>();
         let index = reply.id.map_or(self.calls.oldest_unanswered(), |id| self.calls.find(id));
         match (index.filter(|&i| self.calls[i].bytes.start < self.written), reply.content) {
             (Some(index), Content::Response(response)) => self.answer(index, Ok(Some(response)), size, now, owner),
@@ -111,8 +138,12 @@ impl<C: ClientCodec> State<C> {
     #[inline(always)]
     pub(in crate::client::connection) fn keep(&mut self, index: u32, outcome: Claimed<C>, size: usize) {
         if let Some(memory) = &mut self.memory {
-            self.calls[index].size = size;
-            memory.hold(size);
+            let slot = &mut self.calls[index];
+            if outcome.is_ok() {
+                // A large reply keeps its whole buffer, but a small one may only have arrived in a large buffer.
+                memory.budgets.observe(slot.method, memory.incoming.bytes().clamp(size, size.saturating_mul(2)), true);
+            }
+            slot.size = memory.hold(index, size.min(u32::MAX as usize)) as u32;
         }
         if !self.calls[index].parts.is_empty() {
             self.keep_last_parts(index);
@@ -124,11 +155,10 @@ impl<C: ClientCodec> State<C> {
     #[cold]
     fn keep_last_parts(&mut self, index: u32) {
         let slot = &mut self.calls[index];
-        let size = slot.parts.iter_mut().map(|(_, size)| mem::take(size)).sum();
+        let size: usize = slot.parts.iter_mut().map(|(_, size)| mem::take(size)).sum();
         self.backlog -= size;
         if let Some(memory) = &mut self.memory {
-            slot.size += size;
-            memory.hold(size);
+            slot.size += memory.hold_small(size.min((u32::MAX - slot.size) as usize)) as u32;
         }
     }
 
@@ -138,6 +168,7 @@ impl<C: ClientCodec> State<C> {
         if slot.awaited && slot.expects == Expects::Parts {
             // From here on the caller times each wait itself, since it sets the pace.
             slot.limit = Limit::Until(now + FOREVER);
+            self.memory.iter().for_each(|memory| memory.budgets.observe(slot.method, size, false));
             slot.parts.push_back((part, size));
             slot.wake();
             self.backlog += size;
