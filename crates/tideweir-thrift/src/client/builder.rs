@@ -180,6 +180,7 @@ impl ClientBuilder {
         let sasl = sasl.or_else(|| (self.transport == Transport::Sasl).then(Sasl::default));
         let transport = if sasl.is_some() { Transport::Sasl } else { self.transport };
         ClientCodec {
+            inflation: Default::default(),
             transport,
             protocol: self.protocol,
             zlib: self.zlib && transport == Transport::Header,

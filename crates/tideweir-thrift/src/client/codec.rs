@@ -1,13 +1,14 @@
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::{self, Content, Envelope, Failure, Handshake, ProtocolError, Received, Reuse, Symptom};
+use tideweir::codec::{self, Chore, Content, Envelope, Failure, Handshake, ProtocolError, Received, Reuse, Symptom};
 
 use super::hint::hint;
 use super::http::Carrier;
+use super::inflation::Inflation;
 use super::sasl::{Exchange, Layer};
 use super::{Call, Reply};
 use crate::message::{Head, Kind, MAX_NAME, NotRun, Outgoing};
 use crate::transport::header::{Meta, RETIRE, Style};
-use crate::transport::{Incoming, Reader, zlib};
+use crate::transport::{Incoming, Reader};
 use crate::{Protocol, Transport, WireError};
 
 /// Thrift for a client: one transport, and for each call the protocol of its arguments.
@@ -20,6 +21,7 @@ pub struct ClientCodec {
     pub(super) zlib: bool,
     pub(super) any_order: bool,
     pub(super) reader: Reader,
+    pub(super) inflation: Inflation,
     pub(super) exchange: Option<Box<Exchange>>,
     /// Set if SASL agreed to sign or encrypt.
     pub(super) layer: Option<Box<Layer>>,
@@ -85,19 +87,27 @@ impl codec::ClientCodec for ClientCodec {
             Kind::Reply | Kind::Exception => Ok((protocol, kind == Kind::Exception, id)),
             Kind::Call | Kind::Oneway => Err(WireError::Malformed("a client was sent a call")),
         };
-        let incoming =
-            self.reader.next(transport, input, keep, |bytes, limit| zlib::inflate(bytes, limit).map(Some))?;
-        let Some(Incoming { head: (protocol, is_exception, id), body, headers, .. }) = incoming else {
+        let front = input.as_ptr().addr();
+        let inflate = |bytes: &[u8], limit| self.inflation.inflate(bytes, bytes.as_ptr().addr() - front, limit);
+        let incoming = self.reader.next(transport, input, keep, inflate)?;
+        let Some(Incoming { head: (protocol, is_exception, id), body, headers, style, .. }) = incoming else {
             return Ok(None);
         };
         let retire = transport == Transport::TtHeader && headers.get(RETIRE).is_some();
+        let expansion = if style.zlib { body.len() } else { 0 };
         let content = match is_exception && NotRun::marks(protocol, &body) {
             true => Content::Refused(Failure::Overloaded.into()),
             false => Content::Response(Reply { body, protocol, headers, is_exception }),
         };
         let mut reply = codec::Reply::to(id as u32, content);
         reply.reuse = if retire { Reuse::Retire } else { Reuse::Keep };
+        reply.expansion = expansion;
         Ok(Some(reply))
+    }
+
+    #[inline]
+    fn chore(&mut self) -> Option<Chore> {
+        self.inflation.chore()
     }
 
     fn decode_eof(&mut self, input: &mut ReadBuf) -> Received<Self> {

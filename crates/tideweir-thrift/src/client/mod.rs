@@ -6,6 +6,7 @@ mod error;
 mod handle;
 mod hint;
 mod http;
+mod inflation;
 mod message;
 mod sasl;
 

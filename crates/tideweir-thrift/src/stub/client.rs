@@ -1,15 +1,14 @@
 //! One call from a client: encode, send, decode.
 
-use std::any::Any;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::{fmt, panic};
 
 use tideweir::buffer::WriteBuf;
-use tideweir::client::{CallOptions, Error};
+use tideweir::client::{CallOptions, Error, offload};
 use tideweir::codec::Headers;
 
-use super::decode::{self, Job};
+use super::decode;
 use super::{Returned, Throws};
 use crate::protocol::{Cost, DecodeError, Encode, Limits, Parse, Reader, StructWriter, Type, Writer};
 use crate::{ApplicationException, CallError, Client, ExceptionKind, Str};
@@ -98,7 +97,7 @@ impl Stub {
             Err(error) => error,
         };
         let job = decode::job(error, &reply.body, reply.protocol, self.limits, parse).map_err(CallError::Decode)?;
-        decode::unbox(decode_elsewhere(job).await.map_err(CallError::Decode)?.0)
+        decode::unbox(Box::pin(offload(job)).await.map_err(CallError::Decode)?.0)
     }
 }
 
@@ -148,18 +147,6 @@ fn missing_result(method: &str, stranger: Option<i16>) -> ApplicationException {
         None => format!("{method} returned no value of the type that this IDL declares"),
     };
     ApplicationException::new(ExceptionKind::MISSING_RESULT, message)
-}
-
-async fn decode_elsewhere(job: Job) -> Result<(Box<dyn Any + Send>, usize), DecodeError> {
-    if tokio::runtime::Handle::try_current().is_err() {
-        return job();
-    }
-    match tokio::task::spawn_blocking(job).await {
-        Ok(decoded) => decoded,
-        Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and drops this task too.
-        Err(_) => std::future::pending().await,
-    }
 }
 
 /// What a client must know of a method.

@@ -30,7 +30,7 @@ pub enum Transport {
     /// The deadline is the header `client_timeout`, in milliseconds. Flag 1 allows replies in any order.
     ///
     /// A server inflates a compressed call of over 64 KiB off its I/O thread, once its memory budget has room, and
-    /// never compresses replies. A client inflates replies on its I/O thread.
+    /// never compresses replies. A client treats compressed replies in the same way.
     Header,
     /// The TTHeader of Kitex and Volo: frames with headers and a deadline.
     ///

@@ -14,6 +14,8 @@ pub(crate) const MAX_RATIO: usize = 1032;
 const WINDOW_BITS: u8 = 15;
 /// Level 1 uses fixed codes. From about this length on, the codes that level 2 makes are worth their table.
 const OWN_CODES_FROM: usize = 512;
+/// How much is inflated at a time when it is only counted.
+const SCRATCH: usize = 32 << 10;
 
 thread_local! {
     static DEFLATER: RefCell<Deflate> = RefCell::new(Deflate::new(1, true, WINDOW_BITS));
@@ -35,6 +37,43 @@ pub(super) fn deflate(message: &Outgoing<'_>) -> Vec<u8> {
     });
     deflated.shrink_to_fit();
     deflated
+}
+
+/// What [`inflate_within`] made of a message.
+pub(crate) enum Inflated {
+    Whole(Bytes),
+    /// It did not fit, and has exactly this length.
+    Needs(usize),
+}
+
+/// Inflates into at most `room` bytes, or else only counts. It gives up as soon as the message is longer than `limit`.
+#[inline(never)]
+pub(crate) fn inflate_within(deflated: &[u8], room: usize, limit: usize) -> Result<Inflated, WireError> {
+    INFLATER.with_borrow_mut(|inflater| {
+        inflater.reset(true);
+        let mut message = vec![0; room.min(limit).min(deflated.len().saturating_mul(MAX_RATIO))];
+        let mut scratch = None;
+        loop {
+            let (read, len) = (inflater.total_in() as usize, inflater.total_out() as usize);
+            let output = match message.get_mut(len..) {
+                Some(rest @ [_, ..]) => rest,
+                _ => &mut scratch.get_or_insert([0; SCRATCH])[..],
+            };
+            let status = inflater.decompress(&deflated[read..], output, InflateFlush::NoFlush);
+            let (total, full) = (inflater.total_out() as usize, len + output.len());
+            match status {
+                _ if total > limit => return Err(WireError::TooLarge { size: limit as u64 + 1, exact: false, limit }),
+                Ok(Status::StreamEnd) if total > message.len() => return Ok(Inflated::Needs(total)),
+                Ok(Status::StreamEnd) => {
+                    message.truncate(total);
+                    message.shrink_to_fit();
+                    return Ok(Inflated::Whole(message.into()));
+                }
+                Ok(_) if total == full => {}
+                _ => return Err(WireError::Malformed("its zlib data is corrupt")),
+            }
+        }
+    })
 }
 
 /// Gives up as soon as the message is longer than `limit`.

@@ -7,6 +7,7 @@ mod dynamic;
 mod headers;
 mod http;
 mod https;
+mod inflation;
 mod messages;
 mod multiplexed;
 mod sasl;
