@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// Work that a server's codec needs done before it can decode a message, and that is too slow for an I/O thread.
+/// Work that a codec needs done before it can decode a message, and that is too slow for an I/O thread.
 ///
 /// The codec hands it over in [`ServerCodec::chore`](super::ServerCodec::chore), and keeps a way to its result.
 ///

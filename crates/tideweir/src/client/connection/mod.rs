@@ -9,7 +9,6 @@ mod report;
 mod state;
 
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -18,12 +17,13 @@ use tokio::time::Instant;
 
 pub(super) use self::driver::Driver;
 pub(super) use self::pending::Pending;
-pub use self::pending::Replies;
+pub use self::pending::{Replies, Submitted};
 pub use self::pipeline::Pipeline;
 pub(super) use self::report::{Load, Membership, Report};
 use self::state::{Phase, State};
 use super::call::{Expects, Outgoing};
 use super::limit::Limit;
+use super::memory::Budgets;
 use super::queue::Queue;
 use super::{CallOptions, Endpoint, Error, ErrorKind, Options};
 use crate::buffer::ReadBuf;
@@ -57,6 +57,14 @@ impl<C: ClientCodec> Connection<C> {
     /// Sends a request and waits for its reply. Dropping the future at any moment is safe.
     pub async fn call(&self, request: &C::Request, options: &CallOptions) -> Result<C::Response, Error> {
         whole(self.exchange(&Outgoing::new(request, options, Expects::Reply)).await)
+    }
+
+    /// Waits only until the connection has taken a request, which fixes its place in the order of calls.
+    ///
+    /// The future that it returns gives the reply. The call is sent, and its timeout runs, even while that is not polled.
+    /// Under a [memory budget](Options::memory_budget), this may wait until earlier replies are taken, so keep polling them.
+    pub async fn submit(&self, request: &C::Request, options: &CallOptions) -> Result<Submitted<C>, Error> {
+        self.start(&Outgoing::new(request, options, Expects::Reply)).await
     }
 
     /// Sends a request that gets no reply, and waits until it is written.
@@ -119,14 +127,35 @@ impl<C: ClientCodec> Connection<C> {
     }
 
     pub(super) async fn exchange(&self, call: &Outgoing<'_, C>) -> Exchange<C> {
-        let mut limit = call.options.limit(self.0.options.timeout);
-        let at_once = self.0.link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten();
-        let mut pending = match at_once {
+        let mut submitted = self.start(call).await?;
+        Ok(((&mut submitted).await?, submitted.pending))
+    }
+
+    /// Waits until the connection has taken the call.
+    #[inline]
+    async fn start(&self, call: &Outgoing<'_, C>) -> Result<Submitted<C>, Error> {
+        let Handle { link, endpoint, options } = &*self.0;
+        let mut limit = call.options.limit(options.timeout);
+        let allowance = match Budgets::needed_by(call, options).filter(|_| !self.is_in_hook()) {
+            Some(budgets) => Box::pin(budgets.reserve(call.method, &mut limit, options.max_wait))
+                .await
+                .map_err(|error| error.at(endpoint))?,
+            None => None,
+        };
+        let pending = match link.queue.is_clear().then(|| self.offer(call, limit, |_| true)).flatten() {
             Some(pending) => pending?,
             None => Box::pin(self.wait_for_room(call, limit)).await?,
         };
-        let first = poll_fn(|cx| pending.poll(cx, &mut limit)).await?;
-        Ok((first, pending))
+        Ok(Submitted { pending, allowance })
+    }
+
+    /// The hook's calls reserve nothing, since the calls that wait for this connection may hold the whole budget.
+    pub(super) fn set_in_hook(&self, is_in_hook: bool) {
+        self.0.link.state.lock().memory.iter_mut().for_each(|memory| memory.is_in_hook = is_in_hook);
+    }
+
+    fn is_in_hook(&self) -> bool {
+        self.0.link.state.lock().memory.as_ref().is_some_and(|memory| memory.is_in_hook)
     }
 
     async fn wait_for_room(&self, call: &Outgoing<'_, C>, mut limit: Limit) -> Result<Pending<C>, Error> {
@@ -161,6 +190,8 @@ impl<C: ClientCodec> Connection<C> {
         state.end().map_or(Ok(()), Err)?;
         state.pool = Some(Box::new(membership));
         state.report = Report::default();
+        // This makes the connection's task offer its room to the calls that wait.
+        state.turned_away = true;
         state.drop_pushes();
         state.wake_driver();
         Ok(state.calls.in_flight())
