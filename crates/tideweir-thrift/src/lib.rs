@@ -27,6 +27,7 @@
 //! | `serde` | What code that is generated with serde's derives needs |
 
 mod client;
+mod deferred;
 #[cfg(feature = "dynamic")]
 pub mod dynamic;
 mod error;

@@ -180,7 +180,8 @@ impl ClientBuilder {
         let sasl = sasl.or_else(|| (self.transport == Transport::Sasl).then(Sasl::default));
         let transport = if sasl.is_some() { Transport::Sasl } else { self.transport };
         ClientCodec {
-            inflation: Default::default(),
+            inflation: None,
+            may_defer: false,
             transport,
             protocol: self.protocol,
             zlib: self.zlib && transport == Transport::Header,

@@ -3,12 +3,12 @@ use tideweir::codec::{self, Chore, Content, Envelope, Failure, Handshake, Protoc
 
 use super::hint::hint;
 use super::http::Carrier;
-use super::inflation::Inflation;
 use super::sasl::{Exchange, Layer};
 use super::{Call, Reply};
 use crate::message::{Head, Kind, MAX_NAME, NotRun, Outgoing};
 use crate::transport::header::{Meta, RETIRE, Style};
-use crate::transport::{Incoming, Reader};
+use crate::transport::inflation::{self, Inflation};
+use crate::transport::{Incoming, Reader, zlib};
 use crate::{Protocol, Transport, WireError};
 
 /// Thrift for a client: one transport, and for each call the protocol of its arguments.
@@ -21,7 +21,9 @@ pub struct ClientCodec {
     pub(super) zlib: bool,
     pub(super) any_order: bool,
     pub(super) reader: Reader,
-    pub(super) inflation: Inflation,
+    pub(super) inflation: Option<Inflation>,
+    /// Whoever drives the codec has asked for chores, and so will run them.
+    pub(super) may_defer: bool,
     pub(super) exchange: Option<Box<Exchange>>,
     /// Set if SASL agreed to sign or encrypt.
     pub(super) layer: Option<Box<Layer>>,
@@ -87,8 +89,10 @@ impl codec::ClientCodec for ClientCodec {
             Kind::Reply | Kind::Exception => Ok((protocol, kind == Kind::Exception, id)),
             Kind::Call | Kind::Oneway => Err(WireError::Malformed("a client was sent a call")),
         };
-        let front = input.as_ptr().addr();
-        let inflate = |bytes: &[u8], limit| self.inflation.inflate(bytes, bytes.as_ptr().addr() - front, limit);
+        let inflate = |input: &[u8], range, limit| match self.may_defer {
+            true => inflation::inflate(&mut self.inflation, input, range, limit),
+            false => zlib::inflate(&input[range], limit).map(Some),
+        };
         let incoming = self.reader.next(transport, input, keep, inflate)?;
         let Some(Incoming { head: (protocol, is_exception, id), body, headers, style, .. }) = incoming else {
             return Ok(None);
@@ -107,7 +111,8 @@ impl codec::ClientCodec for ClientCodec {
 
     #[inline]
     fn chore(&mut self) -> Option<Chore> {
-        self.inflation.chore()
+        self.may_defer = true;
+        self.inflation.as_mut()?.chore.take()
     }
 
     fn decode_eof(&mut self, input: &mut ReadBuf) -> Received<Self> {

@@ -6,7 +6,6 @@ mod error;
 mod handle;
 mod hint;
 mod http;
-mod inflation;
 mod message;
 mod sasl;
 

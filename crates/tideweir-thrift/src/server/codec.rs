@@ -1,18 +1,17 @@
+use std::ops::Range;
+
 use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::{self, Call, Chore, Decoded, Failure, ProtocolError, Room};
 use tideweir::{Connection, Order};
 
-use super::deferred::Deferred;
 use super::request::UNLISTED;
 use super::sasl::Gate;
 use super::{Methods, Request, Response, Tag};
 use crate::message::{Head, Kind};
 use crate::transport::header::SERVICE;
-use crate::transport::{Incoming, Reader, zlib};
+use crate::transport::inflation::{self, Inflation};
+use crate::transport::{Incoming, Reader};
 use crate::{ApplicationException, Bytes, ExceptionKind, Transport, WireError};
-
-/// The most that is inflated on the I/O thread, which is as much as one read brings.
-const INLINE_INFLATION: usize = 64 << 10;
 
 /// Thrift for a server. It detects the transport of each connection and the protocol of each call, and answers in kind.
 ///
@@ -62,7 +61,7 @@ pub(super) enum Detour {
     Gate(Gate),
     Http(tideweir_http::ServerCodec),
     /// The frame at the front of the input is being inflated.
-    Inflation(Deferred<Result<Bytes, WireError>>),
+    Inflation(Inflation),
 }
 
 impl ServerCodec {
@@ -91,7 +90,7 @@ impl ServerCodec {
                 let is_listed = self.methods.find(name, &mut self.last_method).is_some();
                 Ok(((!is_listed).then(|| self.methods.unlisted(name)), protocol, kind, id))
             },
-            |deflated, limit| inflate(&mut self.detour, deflated, limit),
+            |input, range, limit| inflate(&mut self.detour, input, range, limit),
         );
         let Incoming { head: (unlisted, protocol, kind, id), body, style, timeout, headers } = match incoming {
             Ok(Some(incoming)) => incoming,
@@ -201,18 +200,16 @@ impl codec::ServerCodec for ServerCodec {
     }
 }
 
-/// A few bytes can stand for a hundred megabytes, so a large message waits for the budget and for another thread.
+/// Keeps a pending inflation in the codec's detour, so that the codec of an idle connection stays small.
 #[inline(never)]
-fn inflate(detour: &mut Option<Box<Detour>>, deflated: &[u8], limit: usize) -> Result<Option<Bytes>, WireError> {
-    if let Some(Detour::Inflation(inflation)) = detour.as_deref() {
-        return inflation.get().cloned().inspect(|_| *detour = None).transpose();
-    }
-    match zlib::inflate(deflated, limit.min(INLINE_INFLATION)) {
-        Err(WireError::TooLarge { .. }) if limit > INLINE_INFLATION => {}
-        inflated => return inflated.map(Some),
-    }
-    let memory = deflated.len() + deflated.len().saturating_mul(zlib::MAX_RATIO).min(limit);
-    let deflated = deflated.to_vec();
-    *detour = Some(Box::new(Detour::Inflation(Deferred::new(memory, move || zlib::inflate(&deflated, limit)))));
-    Ok(None)
+fn inflate(
+    detour: &mut Option<Box<Detour>>,
+    input: &[u8],
+    range: Range<usize>,
+    limit: usize,
+) -> Result<Option<Bytes>, WireError> {
+    let mut pending = if let Some(Detour::Inflation(it)) = detour.take().map(|it| *it) { Some(it) } else { None };
+    let inflated = inflation::inflate(&mut pending, input, range, limit);
+    *detour = pending.map(|pending| Box::new(Detour::Inflation(pending)));
+    inflated
 }

@@ -1,7 +1,6 @@
 //! The server's side: the codec, what it hands to a service, and wrappers around services.
 
 mod codec;
-mod deferred;
 mod gatekeeping;
 mod http;
 mod methods;

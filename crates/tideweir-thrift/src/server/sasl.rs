@@ -5,8 +5,8 @@ use tideweir::codec::{Chore, ProtocolError};
 use tideweir::{Connection, Context, Service};
 
 use super::codec::Detour;
-use super::deferred::Deferred;
 use super::{Request, Response, ServerCodec};
+use crate::deferred::Deferred;
 use crate::transport::sasl::{self, Status};
 
 type Verify = dyn Fn(&str, &str) -> bool + Send + Sync;
@@ -125,7 +125,7 @@ impl Gate {
     fn verdict(&mut self, response: &[u8]) -> Option<Result<SaslUser, &'static str>> {
         let login = self.login.get_or_insert_with(|| {
             let (verify, response) = (self.verify.clone(), response.to_vec());
-            Deferred::new(0, move || identify(&*verify, &response))
+            Deferred::blocking(move || identify(&*verify, &response))
         });
         login.get().cloned()
     }

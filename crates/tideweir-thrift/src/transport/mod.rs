@@ -3,6 +3,7 @@
 mod detect;
 pub(crate) mod header;
 pub(crate) mod http;
+pub(crate) mod inflation;
 mod reader;
 pub(crate) mod sasl;
 pub(crate) mod zlib;

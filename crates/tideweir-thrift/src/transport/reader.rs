@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -44,15 +45,15 @@ impl Reader {
 
     /// Takes the next message off `input`. After an error, `input` still begins with the message at fault.
     ///
-    /// `keep` is shown the head where it lies, so that the name need not be copied. `inflate` is given a compressed
-    /// message and the limit, and may put it off by returning `None`.
+    /// `keep` is shown the head where it lies, so that the name need not be copied. `inflate` is given the input,
+    /// where in it a compressed message lies, and the limit. It may put the work off by returning `None`.
     #[inline(always)]
     pub(crate) fn next<T>(
         &mut self,
         transport: Transport,
         input: &mut ReadBuf,
         keep: impl FnOnce(Head<'_>) -> Result<T, WireError>,
-        inflate: impl FnOnce(&[u8], usize) -> Result<Option<Bytes>, WireError>,
+        inflate: impl FnOnce(&[u8], Range<usize>, usize) -> Result<Option<Bytes>, WireError>,
     ) -> Next<T> {
         let (mut style, mut timeout, mut headers) = (Style::default(), None, Headers::new());
         let (head, rest, end) = if transport == Transport::Buffered {
@@ -67,7 +68,7 @@ impl Reader {
                 _ => {}
             }
             if style.zlib {
-                let Some(message) = inflate(rest, self.limit())? else { return Ok(None) };
+                let Some(message) = inflate(input, end - rest.len()..end, self.limit())? else { return Ok(None) };
                 let (head, body) = split(&message, keep)?;
                 input.skip(end);
                 return Ok(Some(Incoming { head, body, style, timeout, headers }));

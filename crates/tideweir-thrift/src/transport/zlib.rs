@@ -10,7 +10,7 @@ use crate::WireError;
 use crate::message::Outgoing;
 
 /// The most bytes that one byte of deflated data can stand for.
-pub(crate) const MAX_RATIO: usize = 1032;
+const MAX_RATIO: usize = 1032;
 const WINDOW_BITS: u8 = 15;
 /// Level 1 uses fixed codes. From about this length on, the codes that level 2 makes are worth their table.
 const OWN_CODES_FROM: usize = 512;
@@ -40,6 +40,7 @@ pub(super) fn deflate(message: &Outgoing<'_>) -> Vec<u8> {
 }
 
 /// What [`inflate_within`] made of a message.
+#[derive(Clone)]
 pub(crate) enum Inflated {
     Whole(Bytes),
     /// It did not fit, and has exactly this length.

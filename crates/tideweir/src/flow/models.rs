@@ -5,11 +5,12 @@ use std::task::Waker;
 
 use loom::thread::spawn;
 
-use super::{Account, Admission, Budget, Permits, SMALL, Watermarks};
+use super::{Admission, Budget, Gate, Permits, Reservation, SMALL, Watermarks};
 use crate::sync::{model, wait_until};
 
 const LIMIT: usize = 64 * SMALL;
-const TIGHT: usize = LIMIT / 4 * 3;
+/// One of these fits in the budget, and a second needs the lane's spare.
+const LARGE: usize = LIMIT / 2;
 
 #[test]
 fn connections_that_share_one_permit_all_get_it_and_never_together() {
@@ -55,73 +56,60 @@ fn a_permit_goes_to_the_next_in_line_if_the_first_has_left() {
 }
 
 #[test]
-fn relief_wakes_a_connection_while_others_take_and_free_memory() {
+fn waiters_are_served_as_memory_is_freed_and_never_past_the_spare() {
     model(|| {
-        let budget = Arc::new(Budget::new(LIMIT));
-        let [mut freeing, mut taking, mut waiting] = [TIGHT / 2, 0, 0].map(|bytes| charged(&budget, bytes));
-        let freeing = spawn(move || freeing.settle(0, false));
-        taking.settle(TIGHT / 2, false);
-        wait_until(|task| waiting.has_relief(task));
-        freeing.join().unwrap();
+        let budget = Budget::new(LIMIT, 0);
+        let holders = [(); 2].map(|()| reserved(&budget, LARGE));
+        let call = |budget: Arc<Budget>| {
+            let mut reservation = Reservation::default();
+            wait_until(|task| reservation.poll_reserve(&budget, LARGE, task));
+            assert!(budget.used() <= 2 * LARGE);
+        };
+        let callers = [budget.clone(), budget.clone()].map(|budget| spawn(move || call(budget)));
+        drop(holders);
+        callers.into_iter().for_each(|caller| caller.join().unwrap());
+        assert_eq!(budget.used(), 0);
     });
 }
 
 #[test]
-fn a_large_message_goes_on_when_there_is_room_for_it() {
+fn memory_goes_to_the_next_in_line_if_the_first_has_left() {
     model(|| {
-        let budget = Arc::new(Budget::new(LIMIT));
-        let [mut freeing, mut overdrawn, mut reader] = [TIGHT / 2, 0, 0].map(|bytes| charged(&budget, bytes));
-        assert!(overdrawn.allows_reading(TIGHT, Waker::noop()));
-        spawn(move || freeing.settle(0, false));
-        wait_until(|task| reader.allows_reading(TIGHT / 2, task));
+        let budget = Budget::new(LIMIT, 0);
+        let ([_stays, leaves], mut first) = ([(); 2].map(|()| reserved(&budget, LARGE)), Reservation::default());
+        assert!(!first.poll_reserve(&budget, LARGE, Waker::noop()));
+        spawn(move || drop(first));
+        spawn(move || drop(leaves));
+        let mut next = Reservation::default();
+        wait_until(|task| next.poll_reserve(&budget, LARGE, task));
     });
 }
 
 #[test]
-fn the_overdraft_goes_to_one_connection_after_another() {
+fn messages_that_all_grow_past_the_budget_all_finish() {
     model(|| {
-        let budget = Arc::new(Budget::new(LIMIT));
-        let _ballast = charged(&budget, LIMIT);
-        let read = |budget: Arc<Budget>| {
-            let mut account = charged(&budget, 0);
-            wait_until(|task| account.allows_reading(SMALL, task));
-            account.settle(2 * SMALL, false);
-            assert_eq!(budget.used(), LIMIT + 2 * SMALL);
+        let budget = Budget::new(LIMIT, 0);
+        let grow = |budget: Arc<Budget>| {
+            let mut reservation = Reservation::default();
+            [LIMIT / 4, LIMIT, 4 * LIMIT].map(|bytes| wait_until(|task| reservation.poll_grow(&budget, bytes, task)));
         };
         let other = budget.clone();
-        let other = spawn(move || read(other));
-        read(budget);
+        let other = spawn(move || grow(other));
+        grow(budget);
         other.join().unwrap();
     });
 }
 
 #[test]
-fn the_overdraft_goes_to_the_next_in_line_if_the_first_has_no_use_for_it() {
-    for has_left in [true, false] {
-        model(move || {
-            let budget = Arc::new(Budget::new(LIMIT));
-            let [_ballast, mut holder, mut first, mut next] = [LIMIT, 0, 0, 0].map(|bytes| charged(&budget, bytes));
-            assert!(holder.allows_reading(SMALL, Waker::noop()) && !first.allows_reading(SMALL, Waker::noop()));
-            let next = spawn(move || wait_until(|task| next.allows_reading(SMALL, task)));
-            holder.settle(0, false);
-            if has_left {
-                first.stop_waiting()
-            } else {
-                first.settle(0, false)
-            }
-            next.join().unwrap();
-        });
-    }
-}
-
-#[test]
-fn the_pass_wakes_a_connection_that_asked_for_it() {
+fn a_postponed_poll_goes_on_when_the_ready_replies_have_left() {
     model(|| {
-        let budget = Arc::new(Budget::new(LIMIT));
-        let [_ballast, mut holder, mut frozen] = [LIMIT, 0, 0].map(|bytes| charged(&budget, bytes));
-        assert!(holder.may_thaw_on_pass(0));
-        spawn(move || drop(holder));
-        wait_until(|task| frozen.has_relief(task) || frozen.may_thaw_on_pass(0));
+        let budget = Budget::new(LIMIT, 0);
+        let (_calls, mut reply) = ([(); 2].map(|()| reserved(&budget, LARGE)), Reservation::default());
+        assert!(!reply.cover_reply(&budget, LARGE, true));
+        spawn(move || drop(reply));
+        let mut gate = Gate::default();
+        wait_until(|task| gate.allows(&budget, LARGE, false, task));
+        assert_eq!(budget.used(), 2 * LARGE);
     });
 }
 
@@ -131,8 +119,8 @@ fn holding(admission: &Arc<Admission>, calls: usize) -> Permits {
     permits
 }
 
-fn charged(budget: &Arc<Budget>, bytes: usize) -> Account {
-    let mut account = Account::new(budget.clone());
-    account.settle(bytes, false);
-    account
+fn reserved(budget: &Arc<Budget>, bytes: usize) -> Reservation {
+    let mut reservation = Reservation::default();
+    assert!(reservation.try_grow(budget, bytes, true));
+    reservation
 }

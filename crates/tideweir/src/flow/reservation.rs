@@ -207,7 +207,9 @@ impl Reservation {
     /// Gives back all but `bytes`, unless it is waiting to grow.
     #[inline]
     pub(crate) fn shrink(&mut self, bytes: usize) {
-        if let Some(budget) = self.budget.as_ref().filter(|_| bytes < self.share.bytes && self.ticket.is_none()).cloned() {
+        if let Some(budget) =
+            self.budget.as_ref().filter(|_| bytes < self.share.bytes && self.ticket.is_none()).cloned()
+        {
             self.edit(&budget, |state, share| state.lanes.resize(share, bytes, Purpose::Admission, false));
         }
     }

@@ -23,9 +23,4 @@ impl Gathering {
             stream.wake_reader_at(if is_wanted { STEP } else { 1 });
         }
     }
-
-    #[inline]
-    pub(crate) fn is_on(&self) -> bool {
-        self.is_on
-    }
 }

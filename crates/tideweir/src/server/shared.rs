@@ -65,11 +65,12 @@ impl Shared {
         let offload = routes.pools.iter().zip(&pools).find(|(pool, _)| pool.name == OFFLOAD_POOL);
         let offload = offload.map(|(_, workers)| (workers.clone(), Semaphore::new(workers.threads())));
         let recorder = Recorder::new(routes.names().len());
+        let memory = Memory::new(settings.memory_budget, routes.names().len());
         Arc::new(Self {
             offload,
             chores: Arc::new(Semaphore::new(CHORES_AT_ONCE)),
             admission: Arc::new(Admission::new(settings.server_calls)),
-            memory: Memory::new(settings.memory_budget, routes.names().len()),
+            memory,
             recorder,
             connections: Waiters::default(),
             phase: AtomicU8::new(Phase::Serving as u8),

@@ -63,7 +63,14 @@ impl Recorder {
         let shard = |_| Shard(Mutex::new(vec![MethodStats::default(); methods]));
         let (unsent, pauses, closes, dropped_replies) = Default::default();
         let backlogs = [const { AtomicUsize::new(0) }; _];
-        Self { shards: (0..placement::parallelism()).map(shard).collect(), unsent, backlogs, pauses, closes, dropped_replies }
+        Self {
+            shards: (0..placement::parallelism()).map(shard).collect(),
+            unsent,
+            backlogs,
+            pauses,
+            closes,
+            dropped_replies,
+        }
     }
 
     pub(crate) fn record(&self, tally: &mut Tally, now: Instant) {

@@ -6,7 +6,7 @@
 mod modelled;
 
 #[cfg(not(test))]
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
 
 #[cfg(test)]
 pub(crate) use modelled::*;

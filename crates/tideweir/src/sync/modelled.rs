@@ -58,7 +58,6 @@ macro_rules! atomic {
 
 atomic!(AtomicBool, bool, swap);
 atomic!(AtomicU64, u64, swap);
-atomic!(AtomicUsize, usize, swap, fetch_add, fetch_sub, fetch_max);
 
 fn fenced<T>(result: T, order: Ordering) -> T {
     if order == SeqCst {

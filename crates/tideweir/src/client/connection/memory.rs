@@ -5,8 +5,8 @@ use std::task::Waker;
 
 use crate::buffer::ReadBuf;
 use crate::client::memory::Budgets;
-use crate::flow::SMALL;
 use crate::flow::Reservation;
+use crate::flow::SMALL;
 
 /// This much of a connection's small replies is not counted, so that small calls seldom touch the budget.
 const UNCOUNTED: usize = 128 << 10;

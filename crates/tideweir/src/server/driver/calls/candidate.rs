@@ -25,7 +25,10 @@ pub(super) struct Candidate<S: Host> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// It needs its overhead, its allowance, and this much for its decoded request.
-    Reserving { decoded: usize, is_slow: bool },
+    Reserving {
+        decoded: usize,
+        is_slow: bool,
+    },
     Reserved,
     /// Unpacking it panicked.
     Broken,

@@ -11,8 +11,8 @@ use super::plan::Plan;
 use crate::Context;
 use crate::codec::{Failure, ServerCodec};
 use crate::flow::{GuessKey, Memory, Reservation, SMALL};
-use crate::server::driver::host::{Host, RequestOf, ResponseOf};
 use crate::server::context::Inherited;
+use crate::server::driver::host::{Host, RequestOf, ResponseOf};
 use crate::sync::{AtomicBool, Mutex};
 use crate::workers::Job;
 
@@ -150,7 +150,12 @@ struct Mail<S: Host> {
 
 impl<S: Host> Inbox<S> {
     pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Mail { woken: VecDeque::new(), returned: VecDeque::new(), task: None, closed: false })))
+        Arc::new(Self(Mutex::new(Mail {
+            woken: VecDeque::new(),
+            returned: VecDeque::new(),
+            task: None,
+            closed: false,
+        })))
     }
 
     pub(super) fn collect(&self, woken: &mut VecDeque<u32>, returned: &mut VecDeque<Returned<S>>) {

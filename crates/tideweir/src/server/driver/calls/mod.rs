@@ -167,7 +167,13 @@ impl<S: Host> Calls<S> {
     }
 
     #[inline(always)]
-    pub(super) fn start(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, call: CallOf<S>, plan: Plan) -> Next {
+    pub(super) fn start(
+        &mut self,
+        turn: &mut Turn<'_, '_, S>,
+        writer: &mut Writer,
+        call: CallOf<S>,
+        plan: Plan,
+    ) -> Next {
         if plan.pool.is_some() {
             return self.start_on_pool(turn, writer, call, plan);
         }
@@ -346,7 +352,9 @@ impl<S: Host> Calls<S> {
                 let charge = next.take_charge();
                 vacancy.fill(self.running.start_elsewhere(turn, writer, next.call, next.plan, charge));
             }
-            Err(NoRoom::Hopeless) => self.running.fail(turn, writer, None, next.call.tag, next.plan, Failure::Overloaded),
+            Err(NoRoom::Hopeless) => {
+                self.running.fail(turn, writer, None, next.call.tag, next.plan, Failure::Overloaded)
+            }
             Err(NoRoom::Full) => return self.keep(next, Pause::Pool),
         }
         Continue(())

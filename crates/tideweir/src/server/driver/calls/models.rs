@@ -11,17 +11,19 @@ use loom::future::block_on;
 use loom::thread::spawn;
 use tokio::time::Instant;
 
-use super::calls::{Calls, Outcome, Plan};
-use super::host::{Host, host};
+use super::handler::Outcome;
+use super::plan::Plan;
+use super::slots::{Occupant, Slots};
 use crate::codec::{Framed, Headers, Lines};
-use crate::flow::{Budget, Place, Pressure};
+use crate::flow::{Memory, Place};
+use crate::server::driver::host::{Host, host};
 use crate::sync::{AtomicBool, model, wait_until};
 use crate::{Connection, Context, service};
 
 #[test]
 fn results_from_two_workers_both_wake_the_connection() {
     model(|| {
-        let (host, mut calls) = (host(Arc::new(service(Lines::server, async |_, line| line))), Calls::new());
+        let (host, mut calls) = (host(Arc::new(service(Lines::server, async |_, line| line))), Slots::new());
         for _ in 0..2 {
             let slot = admit(&mut calls, &host);
             run_on_worker(&mut calls, slot);
@@ -33,7 +35,7 @@ fn results_from_two_workers_both_wake_the_connection() {
 #[test]
 fn a_call_that_two_threads_wake_sees_what_both_did() {
     model(|| {
-        let (events, mut calls) = (Arc::new(Events::default()), Calls::new());
+        let (events, mut calls) = (Arc::new(Events::default()), Slots::new());
         let slot = admit(&mut calls, &events.awaited_by_host());
         assert!(calls.handler(slot).start().is_pending());
         for index in 0..2 {
@@ -51,7 +53,7 @@ fn a_call_that_two_threads_wake_sees_what_both_did() {
 #[test]
 fn a_call_that_is_woken_while_it_is_on_a_worker_is_polled_again() {
     model(|| {
-        let (events, mut calls) = (Arc::new(Events::default()), Calls::new());
+        let (events, mut calls) = (Arc::new(Events::default()), Slots::new());
         let slot = admit(&mut calls, &events.awaited_by_host());
         assert!(calls.handler(slot).start().is_pending());
         events.happen(0);
@@ -63,7 +65,7 @@ fn a_call_that_is_woken_while_it_is_on_a_worker_is_polled_again() {
 #[test]
 fn calls_that_wake_themselves_and_end_at_once_do_not_fill_the_inbox() {
     model(|| {
-        let (events, mut calls) = (Arc::new(Events::default()), Calls::new());
+        let (events, mut calls) = (Arc::new(Events::default()), Slots::new());
         let (host, (_, handler)) = (events.awaited_by_host(), calls.vacancy());
         events.happened.iter().for_each(|it| it.store(true, Relaxed));
         for _ in 0..3 {
@@ -110,7 +112,7 @@ fn a_call_that_streams_from_a_worker_hears_that_its_part_was_taken_or_its_peer_h
         let outbox = connection.open_outbox();
         let cx = Context::new(connection.clone(), 0, false, None, Headers::new());
         let handler = spawn(move || while block_on(cx.send("part")).is_ok() {});
-        outbox.take_part(|_| true);
+        outbox.take_part(|_, _| true);
         connection.set_gone();
         handler.join().unwrap();
     });
@@ -142,27 +144,46 @@ impl Events {
     }
 }
 
-fn admit<S: Host<Codec = Framed<Lines>>>(calls: &mut Calls<S>, host: &S) -> u32 {
+fn admit<S: Host<Codec = Framed<Lines>>>(calls: &mut Slots<S>, host: &S) -> u32 {
     let (slot, handler) = calls.vacancy();
     handler.load(host, Context::detached(), Bytes::new());
-    let (arrived, place) = (Instant::now(), Place::Front);
-    let (method, deadline, start_by, pool, size, started, barrier, oneway, exempt) = Default::default();
-    calls.occupy((), Plan { method, arrived, deadline, start_by, place, pool, size, started, barrier, oneway, exempt });
+    calls.occupy(Occupant { tag: (), plan: plan(), charge: None });
     slot
 }
 
-fn run_on_worker<S: Host>(calls: &mut Calls<S>, slot: u32) {
-    let job = calls.send_away(slot).into_job(&Arc::new(Budget::new(1)), Pressure::Spent);
+fn plan() -> Plan {
+    let (arrived, place) = (Instant::now(), Place::Front);
+    let (method, deadline, start_by, pool, guess, overhead, allowance, started, barrier, oneway, exempt) =
+        Default::default();
+    Plan {
+        method,
+        arrived,
+        deadline,
+        start_by,
+        place,
+        pool,
+        guess,
+        overhead,
+        allowance,
+        started,
+        barrier,
+        oneway,
+        exempt,
+    }
+}
+
+fn run_on_worker<S: Host>(calls: &mut Slots<S>, slot: u32) {
+    let job = calls.send_away(slot).into_job(&Memory::new(1 << 20, 0), &plan(), true);
     spawn(move || job.run());
 }
 
 /// Takes turns as a connection does, until no call is left.
-fn finish<S: Host>(mut calls: Calls<S>, resume: fn(&mut Calls<S>, u32)) {
+fn finish<S: Host>(mut calls: Slots<S>, resume: fn(&mut Slots<S>, u32)) {
     wait_until(|task| {
         loop {
             calls.collect();
             while let Some((slot, outcome)) = calls.next_returned() {
-                if let Outcome::Polled(Poll::Ready(_)) = outcome {
+                if let Outcome::Polled(Poll::Ready(_), _) = outcome {
                     calls.vacate(slot);
                 }
             }

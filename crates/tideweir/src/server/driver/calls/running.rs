@@ -474,7 +474,13 @@ impl<S: Host> Running<S> {
         took_part
     }
 
-    fn encode_part(turn: &mut Turn<'_, '_, S>, to: &mut Writer, tag: &mut TagOf<S>, place: Place, part: Bytes) -> Encoded {
+    fn encode_part(
+        turn: &mut Turn<'_, '_, S>,
+        to: &mut Writer,
+        tag: &mut TagOf<S>,
+        place: Place,
+        part: Bytes,
+    ) -> Encoded {
         Self::encode(to, place, |out| turn.codec.encode_part(Some(tag), part, out))
     }
 }
