@@ -9,6 +9,7 @@ mod write;
 
 use bytes::Bytes;
 
+pub use pool::release_idle;
 pub use read::ReadBuf;
 pub use write::WriteBuf;
 

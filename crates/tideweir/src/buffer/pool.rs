@@ -23,7 +23,13 @@ thread_local! {
 }
 
 /// Large blocks, the most recently returned last.
-static SHARED: Mutex<VecDeque<Box<Block>>> = Mutex::new(VecDeque::new());
+static SHARED: Mutex<VecDeque<Spare>> = Mutex::new(VecDeque::new());
+
+struct Spare {
+    block: Box<Block>,
+    /// Whether the block has lain here since the last call of [`release_idle`].
+    is_idle: bool,
+}
 
 /// Memory on loan from the pool, returned when dropped. It dereferences to its contents.
 ///
@@ -204,19 +210,27 @@ fn shelve(block: Box<Block>) {
 #[inline(never)]
 fn take_shared(size: usize) -> Option<Box<Block>> {
     let mut shared = SHARED.lock();
-    let free = shared.iter_mut().rposition(|block| block.size == size && block.reclaim())?;
-    shared.remove(free)
+    let free = shared.iter_mut().rposition(|spare| spare.block.size == size && spare.block.reclaim())?;
+    shared.remove(free).map(|spare| spare.block)
 }
 
 #[inline(never)]
 fn give_back_shared(block: Box<Block>) {
     if block.size <= LARGEST_SHARED {
         let mut shared = SHARED.lock();
-        shared.push_back(block);
-        while shared.iter().map(|block| block.size).sum::<usize>() > SHARED_BYTES {
+        shared.push_back(Spare { block, is_idle: false });
+        while shared.iter().map(|spare| spare.block.size).sum::<usize>() > SHARED_BYTES {
             shared.pop_front();
         }
     }
+}
+
+/// Frees the large spare buffers that have not been used since the last call of this function.
+///
+/// The pool keeps up to 32 MiB of them, and has no timer. A program that should shrink when it is quiet can call this
+/// every second or so, which leaves alone the buffers that steady traffic reuses.
+pub fn release_idle() {
+    SHARED.lock().retain_mut(|spare| !std::mem::replace(&mut spare.is_idle, true));
 }
 
 /// Faults on small pages take most of the time of receiving a very large message.
