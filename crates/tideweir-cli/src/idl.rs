@@ -7,6 +7,7 @@ use clap::ValueHint;
 use tideweir_idl::{Loader, Schema};
 use tideweir_thrift::dynamic::Method;
 
+use crate::console;
 use crate::terminal::misuse;
 
 #[derive(clap::Args)]
@@ -26,7 +27,7 @@ impl LoadArgs {
         let loader = Loader::new().allow_negative_ids(self.allow_neg_keys);
         let loader = self.include_dirs.iter().fold(loader, Loader::include_dir);
         files.iter().fold(loader, Loader::file).load().or_else(|diagnostics| {
-            anstream::eprintln!("{}\n", diagnostics.colored());
+            console::eprint(format_args!("{}\n", diagnostics.colored()));
             bail!("cannot load the IDL: {}", count(diagnostics.error_count(), "error"))
         })
     }
@@ -35,7 +36,7 @@ impl LoadArgs {
     pub fn load_and_warn(&self, files: &[PathBuf]) -> anyhow::Result<Schema> {
         let schema = self.load(files)?;
         if !schema.warnings().is_empty() {
-            anstream::eprintln!("{}\n", schema.warnings().colored());
+            console::eprint(format_args!("{}\n", schema.warnings().colored()));
         }
         Ok(schema)
     }

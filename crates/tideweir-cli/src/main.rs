@@ -6,6 +6,7 @@ mod call;
 mod check;
 mod completions;
 mod connect;
+mod console;
 mod daemon;
 mod demo;
 mod describe;
@@ -64,12 +65,30 @@ enum Command {
     Completions(completions::Args),
 }
 
+impl Command {
+    fn is_daemon(&self) -> bool {
+        match self {
+            Self::Demo(_) | Self::Proxy(_) => true,
+            Self::Monitor(args) => !args.once,
+            _ => false,
+        }
+    }
+}
+
 fn main() -> ExitCode {
     let Cli { command, log } = Cli::parse();
-    let to_stderr = tracing_subscriber::fmt::layer().with_ansi(false).with_target(false).with_writer(std::io::stderr);
+    let to_stderr = tracing_subscriber::fmt::layer().with_ansi(false).with_target(false).with_writer(|| console::Log);
     tracing_subscriber::registry().with(to_stderr).with(Targets::new().with_target("tideweir", log)).init();
 
-    let outcome = match command {
+    let _flush = console::FlushOnDrop;
+    run(command).unwrap_or_else(terminal::report)
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    if command.is_daemon() {
+        daemon::prepare()?;
+    }
+    match command {
         Command::Demo(args) => demo::run(args),
         Command::Check(args) => check::run(args),
         Command::Gen(args) => generate::run(args),
@@ -79,6 +98,5 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(args),
         Command::Proxy(args) => proxy::run(args),
         Command::Completions(args) => completions::run(args),
-    };
-    outcome.unwrap_or_else(terminal::report)
+    }
 }

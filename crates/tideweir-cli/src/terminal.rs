@@ -9,13 +9,15 @@ use anstyle::{AnsiColor, Style};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tideweir_idl::drives_terminal;
 
+use crate::console;
+
 /// Prints a command's error, and returns the status to exit with.
 pub fn report(error: anyhow::Error) -> ExitCode {
     // As in `tideweir describe ... | head`: the reader has seen enough, and needs no message.
     let is_cut_off = error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
     if !is_cut_off {
         let style = AnsiColor::Red.on_default().bold();
-        anstream::eprintln!("{style}error{style:#}: {}", printable_lines(&error));
+        console::eprint_last(format_args!("{style}error{style:#}: {}", printable_lines(&error)));
     }
     ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
 }

@@ -11,6 +11,7 @@ use tideweir::{Order, Pool, Server, Service};
 use tideweir_admin::Admin;
 
 use self::handler::{Handler, demo::DemoService};
+use crate::console;
 use crate::daemon::{self, DaemonArgs, StopSignals};
 use crate::terminal::one_of;
 
@@ -42,6 +43,10 @@ pub struct Args {
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     idle_timeout: Duration,
 
+    /// The memory for calls and replies, in MiB [default: 256, or a quarter of the cgroup's limit if that is less]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    memory_budget_mib: Option<u32>,
+
     /// Print the service's IDL, and exit
     #[arg(long)]
     print_idl: bool,
@@ -57,10 +62,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     daemon::run(async {
         let mut signals = StopSignals::new()?;
-        let server = server(args.max_wait).order(args.order).idle_timeout(args.idle_timeout);
+        let chosen_budget = args.memory_budget_mib.map(|mib| (mib as usize).saturating_mul(1 << 20));
+        let budget = chosen_budget.unwrap_or_else(daemon::default_memory_budget);
+        daemon::keep_resident_near(budget);
+        let server = server(args.max_wait).order(args.order).idle_timeout(args.idle_timeout).memory_budget(budget);
         let running = server.threads(args.daemon.threads()).bind(&args.listen)?;
         let _page = args.daemon.admin(Admin::new("tideweir demo").server("demo", running.handle()))?;
-        announce(running.address())?;
+        announce(running.address());
         signals.next().await;
         signals.unless_repeated(running.shutdown()).await?;
         Ok(ExitCode::SUCCESS)
@@ -74,11 +82,10 @@ pub fn server(max_wait: Option<Duration>) -> Server<impl Service> {
     max_wait.into_iter().fold(server, Server::max_wait)
 }
 
-fn announce(address: &Address) -> io::Result<()> {
+fn announce(address: &Address) {
     let command = std::env::args().next().unwrap_or_default();
-    writeln!(io::stdout(), "listening on {address}")?;
-    writeln!(
-        io::stderr(),
+    console::print(format_args!("listening on {address}"));
+    console::eprint(format_args!(
         "
 Any Thrift client can call it; the protocol and transport are detected.
 In another terminal, try:
@@ -89,5 +96,5 @@ In another terminal, try:
   {command} bench {address} notes --idl demo.thrift
 
 Ctrl-C stops it."
-    )
+    ));
 }

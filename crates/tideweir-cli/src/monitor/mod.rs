@@ -62,7 +62,7 @@ pub struct Args {
 
     /// Probe each target once, print a table, and exit with 1 unless all are up
     #[arg(long, conflicts_with = "admin")]
-    once: bool,
+    pub once: bool,
 
     /// Print one JSON object a line
     #[arg(long)]

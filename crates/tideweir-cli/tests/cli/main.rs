@@ -3,6 +3,7 @@
 mod bench;
 mod call;
 mod command;
+mod daemon;
 mod demo;
 mod etcd;
 mod idl;

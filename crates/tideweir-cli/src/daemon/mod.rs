@@ -1,5 +1,8 @@
 //! What the commands that keep running have in common.
 
+mod budget;
+mod purge;
+
 use std::io;
 use std::net::Ipv4Addr;
 use std::num::NonZeroUsize;
@@ -10,6 +13,10 @@ use tideweir::restart::Handover;
 use tideweir_admin::{Admin, Page};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use self::budget::default_memory_budget;
+pub use self::purge::keep_resident_near;
+use crate::console;
 
 #[derive(clap::Args)]
 pub struct DaemonArgs {
@@ -43,6 +50,8 @@ impl DaemonArgs {
 
     fn admin_on(&self, admin: Admin, on: impl Listen) -> io::Result<Page> {
         let own_name = if let Some(Address::Host(name, _)) = &self.admin { Some(name) } else { None };
+        let help = "Log lines that were dropped because standard error did not take them.";
+        let admin = admin.counter("tideweir_log_dropped_lines", help, console::dropped_lines);
         let page = self.admin_host.iter().chain(own_name).fold(admin, Admin::allow_host).bind(on)?;
         match page.address() {
             Address::Unix(_) => tracing::info!("the admin page is on {}", page.address()),
@@ -57,6 +66,12 @@ fn admin_address(text: &str) -> Result<Address, AddressError> {
         Ok(port) => Ok(Address::Ip((Ipv4Addr::LOCALHOST, port).into())),
         Err(_) => text.parse(),
     }
+}
+
+/// Starts the threads that write a daemon's output and return its unused memory. Call it once, before any output.
+pub fn prepare() -> io::Result<()> {
+    console::detach()?;
+    purge::start()
 }
 
 /// Runs a command's main task. It has a thread to itself, so it stays responsive however busy the I/O threads are.
