@@ -1,5 +1,5 @@
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::codec::{self, Content, Envelope, Failure, Handshake, ProtocolError, Received, Reuse, Symptom};
+use tideweir::codec::{self, Chore, Content, Envelope, Failure, Handshake, ProtocolError, Received, Reuse, Symptom};
 
 use super::hint::hint;
 use super::http::Carrier;
@@ -7,6 +7,7 @@ use super::sasl::{Exchange, Layer};
 use super::{Call, Reply};
 use crate::message::{Head, Kind, MAX_NAME, NotRun, Outgoing};
 use crate::transport::header::{Meta, RETIRE, Style};
+use crate::transport::inflation::{self, Inflation};
 use crate::transport::{Incoming, Reader, zlib};
 use crate::{Protocol, Transport, WireError};
 
@@ -20,6 +21,9 @@ pub struct ClientCodec {
     pub(super) zlib: bool,
     pub(super) any_order: bool,
     pub(super) reader: Reader,
+    pub(super) inflation: Option<Inflation>,
+    /// Whoever drives the codec has asked for chores, and so will run them.
+    pub(super) may_defer: bool,
     pub(super) exchange: Option<Box<Exchange>>,
     /// Set if SASL agreed to sign or encrypt.
     pub(super) layer: Option<Box<Layer>>,
@@ -85,19 +89,30 @@ impl codec::ClientCodec for ClientCodec {
             Kind::Reply | Kind::Exception => Ok((protocol, kind == Kind::Exception, id)),
             Kind::Call | Kind::Oneway => Err(WireError::Malformed("a client was sent a call")),
         };
-        let incoming =
-            self.reader.next(transport, input, keep, |bytes, limit| zlib::inflate(bytes, limit).map(Some))?;
-        let Some(Incoming { head: (protocol, is_exception, id), body, headers, .. }) = incoming else {
+        let inflate = |input: &[u8], range, limit| match self.may_defer {
+            true => inflation::inflate(&mut self.inflation, input, range, limit),
+            false => zlib::inflate(&input[range], limit).map(Some),
+        };
+        let incoming = self.reader.next(transport, input, keep, inflate)?;
+        let Some(Incoming { head: (protocol, is_exception, id), body, headers, style, .. }) = incoming else {
             return Ok(None);
         };
         let retire = transport == Transport::TtHeader && headers.get(RETIRE).is_some();
+        let expansion = if style.zlib { body.len() } else { 0 };
         let content = match is_exception && NotRun::marks(protocol, &body) {
             true => Content::Refused(Failure::Overloaded.into()),
             false => Content::Response(Reply { body, protocol, headers, is_exception }),
         };
         let mut reply = codec::Reply::to(id as u32, content);
         reply.reuse = if retire { Reuse::Retire } else { Reuse::Keep };
+        reply.expansion = expansion;
         Ok(Some(reply))
+    }
+
+    #[inline]
+    fn chore(&mut self) -> Option<Chore> {
+        self.may_defer = true;
+        self.inflation.as_mut()?.chore.take()
     }
 
     fn decode_eof(&mut self, input: &mut ReadBuf) -> Received<Self> {

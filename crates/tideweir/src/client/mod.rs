@@ -29,8 +29,10 @@ mod fan_out;
 mod handle;
 mod hedge;
 mod limit;
+mod memory;
 mod method;
 mod middleware;
+mod offload;
 mod options;
 mod queue;
 mod stats;
@@ -38,7 +40,7 @@ mod tunnel;
 
 pub use blocking::block_on;
 pub use call::CallOptions;
-pub use connection::{Connection, Pipeline, Replies};
+pub use connection::{Connection, Pipeline, Replies, Submitted};
 pub use connector::Connector;
 #[cfg(feature = "etcd")]
 pub use discovery::etcd;
@@ -48,6 +50,7 @@ pub use error::{Error, ErrorKind};
 pub use fan_out::{FanOut, fan_out};
 pub use handle::Client;
 pub use middleware::{Answer, Middleware, Next};
+pub use offload::offload;
 pub use options::{Options, Pipelining};
 pub use stats::{BackendStats, Stats};
 pub use tunnel::Tunnel;

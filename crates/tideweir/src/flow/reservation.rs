@@ -197,10 +197,19 @@ impl Reservation {
         self.edit(budget, |state, share| state.admit(share, bytes, None, may_take_spare))
     }
 
+    #[inline]
+    pub(crate) fn stop_waiting(&mut self) {
+        if let Some(budget) = self.budget.as_ref().filter(|_| self.ticket.is_some()).cloned() {
+            self.edit(&budget, |_, _| ());
+        }
+    }
+
     /// Gives back all but `bytes`, unless it is waiting to grow.
     #[inline]
     pub(crate) fn shrink(&mut self, bytes: usize) {
-        if let Some(budget) = self.budget.as_ref().filter(|_| bytes < self.share.bytes && self.ticket.is_none()).cloned() {
+        if let Some(budget) =
+            self.budget.as_ref().filter(|_| bytes < self.share.bytes && self.ticket.is_none()).cloned()
+        {
             self.edit(&budget, |state, share| state.lanes.resize(share, bytes, Purpose::Admission, false));
         }
     }

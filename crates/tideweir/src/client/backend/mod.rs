@@ -4,6 +4,7 @@ mod health;
 mod pace;
 mod pool;
 
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -16,7 +17,7 @@ use self::pool::Pool;
 use super::call::Outgoing;
 use super::connection::{Load, Membership, Offered, Pending, Report};
 use super::limit::Limit;
-use super::queue::Queue;
+use super::queue::{Offer, Queue};
 use super::{BackendStats, Connection, Connector, Endpoint, Error, ErrorKind, Options, Tunnel};
 use crate::codec::ClientCodec;
 
@@ -133,14 +134,25 @@ impl<C: ClientCodec> Backend<C> {
         }
         self.health.sessions.store(self.inner.lock().pool.sessions, Relaxed);
         let seat = Seat { backend: Arc::downgrade(self), count: |pool| &mut pool.sessions };
-        let opened = open.await.inspect_err(|error| self.fail(&mut self.inner.lock(), error.clone()))?;
+        let opened = open.await.inspect_err(|error| {
+            // Running out of descriptors says nothing about the backend.
+            if !matches!(error.io_error().and_then(io::Error::raw_os_error), Some(libc::EMFILE | libc::ENFILE)) {
+                self.fail(&mut self.inner.lock(), error.clone());
+            }
+        })?;
         self.inner.lock().pool.outage = None;
         self.health.unreachable.store(false, Relaxed);
         Ok((opened, seat))
     }
 
     /// Takes in what one of the pool's connections has seen.
-    pub(super) fn hear(self: &Arc<Self>, serial: u64, mut report: Report, load: Option<Load>, now: Instant) {
+    pub(super) fn hear(
+        self: &Arc<Self>,
+        serial: u64,
+        mut report: Report,
+        load: Option<Load>,
+        now: Instant,
+    ) -> Option<Offer> {
         let mut inner = self.inner.lock();
         let room = inner.pool.hear(serial, &report, load, self.options());
         if let Some(error) = report.rejected.take() {
@@ -157,11 +169,12 @@ impl<C: ClientCodec> Backend<C> {
         inner.totals.refusals += u64::from(report.refusals);
         inner.totals.timeouts += u64::from(report.timeouts);
         inner.totals.failures += u64::from(report.lost);
-        self.queue.wake(room);
+        let offer = self.queue.offer(room);
         // A connection that closes may be a runtime that is stopping, on which nothing can be started.
         if !report.closed {
             self.grow(inner, now);
         }
+        offer
     }
 
     pub(super) fn stats(&self) -> BackendStats {
@@ -260,9 +273,10 @@ impl<C: ClientCodec> Drop for Seat<C> {
         if let Some(backend) = self.backend.upgrade() {
             let mut inner = backend.inner.lock();
             *(self.count)(&mut inner.pool) -= 1;
-            backend.health.sessions.store(inner.pool.sessions, Relaxed);
+            let was_session = backend.health.sessions.swap(inner.pool.sessions, Relaxed) != inner.pool.sessions;
             drop(inner);
-            backend.queue.wake(1);
+            // A new connection offers its own room. A session leaves no task behind to do that.
+            backend.queue.wake(if was_session { usize::MAX } else { 1 });
         }
     }
 }
