@@ -1,8 +1,9 @@
 //! What is decided for each connection when it opens.
 
 use std::future::poll_fn;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tideweir::Intercepted;
@@ -10,11 +11,12 @@ use tideweir_thrift::Transport;
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
+use crate::relay;
 use crate::state::{QUIET, State};
 use crate::table::Table;
-use crate::{relay, translate};
+use crate::translate::Translate;
 
-/// Carries a connection to its end, or gives it back to the server, which shares its calls out.
+/// Carries a connection to its end, or gives it back to the server, which shares its calls out or translates them.
 pub async fn receive(state: Arc<State>, mut client: Intercepted) -> Option<Intercepted> {
     let table = state.table();
     if let Some(tls) = &table.tls {
@@ -40,13 +42,13 @@ pub async fn receive(state: Arc<State>, mut client: Intercepted) -> Option<Inter
             })?,
             _ if table.share => return Some(client),
             (transport, Some(group)) if group.transport == Some(transport) => group,
-            (transport, _) => {
-                Box::pin(translate::run(client, transport, &table, &state)).await;
-                return None;
+            _ => {
+                let service = Translate::new(&client.connection, table.clone(), state);
+                return Some(client.serve_with(service));
             }
         },
     };
-    match group.client.tunnel().await {
+    match group.tunnel().await {
         Ok(backend) => relay::run(client, backend, &state).await,
         Err(error) => client.connection.warn(format_args!("closing a connection: {error}")),
     }
@@ -61,7 +63,7 @@ async fn detect(state: &State, client: &mut Intercepted, table: &Table) -> Optio
             if let Some(transport) = Transport::detect(&client.input).unwrap_or(Some(Transport::Framed)) {
                 return Some(transport);
             }
-            poll_fn(|cx| client.poll_read(cx, 0)).await.ok().filter(|len| *len > 0)?;
+            poll_fn(|cx| poll_read(cx, client)).await.ok().filter(|len| *len > 0)?;
         }
     };
     let patience = if table.share { table.fixed.idle_timeout } else { Duration::MAX };
@@ -76,4 +78,13 @@ async fn detect(state: &State, client: &mut Intercepted, table: &Table) -> Optio
         detected = timeout(patience, detecting) => detected.ok()?,
         () = quiet => None,
     }
+}
+
+/// Reads once. A client that has yet to speak holds no buffer.
+fn poll_read(cx: &mut Context<'_>, client: &mut Intercepted) -> Poll<io::Result<usize>> {
+    let read = client.input.poll_read(cx, &mut client.stream);
+    if read.is_pending() {
+        client.input.shrink();
+    }
+    read
 }

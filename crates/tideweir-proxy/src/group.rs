@@ -4,28 +4,33 @@ use std::error::Error;
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::thread;
+use std::time::Duration;
 
-use tideweir::client::{Backends, Client, Options, etcd};
+use tideweir::client::{self, Backends, Client, Options, Tunnel, etcd};
 use tideweir::net::tls::ClientTls;
 use tideweir_thrift::{ClientBuilder, ClientCodec, Protocol, Transport, Url};
 use tokio::runtime::Builder;
 use toml::Spanned;
 
+use crate::answered::Answered;
 use crate::config::{BackendTls, GroupConfig, Time};
+use crate::descriptors;
 use crate::methods::Patterns;
 use crate::mistake::Mistake;
 use crate::protocols::Protocols;
-use crate::window::ReplySizes;
 
 pub struct Group {
     pub client: Client<ClientCodec>,
-    /// For the codecs of connections that are not the client's.
+    /// For the codecs of translated connections, and for their options, which leave TLS to the tunnel.
     pub builder: ClientBuilder,
+    pub plain_options: Options,
     pub transport: Option<Transport>,
     pub protocol: Option<Protocol>,
     pub idempotent: Patterns,
+    /// How long a shared call may take.
+    pub timeout: Duration,
     pub protocols: Protocols,
-    pub reply_sizes: ReplySizes,
+    pub answered: Answered,
     certificates: Vec<ClientTls>,
     written: (GroupConfig, bool),
 }
@@ -34,7 +39,8 @@ impl Group {
     pub fn new(
         name: &Spanned<String>,
         config: GroupConfig,
-        mut builder: ClientBuilder,
+        plain_options: Options,
+        max_message_size: usize,
         share: bool,
         folder: &Path,
     ) -> Result<Self, Mistake> {
@@ -52,25 +58,37 @@ impl Group {
             return Err(Mistake::at(place, "`http_path` needs transport = \"http\""));
         }
         // A cookie that one client is given must not go out with another's calls.
-        builder = builder.http(|http| {
+        let mut builder = tideweir_thrift::Client::builder().max_message_size(max_message_size).http(|http| {
             let http = url.into_iter().fold(http.cookies(false), |http, url| http.url(url));
             config.http_path.iter().fold(http, |http, path| http.path(path.get_ref()))
         });
         let limits = limits(&config, share)?;
         builder = builder.transport(transport.unwrap_or_default());
-        builder = builder.options(|options| tls.clone().into_iter().fold(limits(options), Options::tls));
+        builder = builder.options(|_| tls.clone().into_iter().fold(limits(plain_options.clone()), Options::tls));
 
         Ok(Self {
             client: builder.build(backends).map_err(|error| Mistake::at(name, error))?.engine().clone(),
             builder,
+            plain_options,
             transport,
             protocol: config.protocol.map(|protocol| protocol.0),
             idempotent: config.idempotent.as_ref().map(Patterns::new).transpose()?.unwrap_or_default(),
+            timeout: Time::positive(&config.timeout)?.unwrap_or(Duration::from_secs(30)),
             protocols: Protocols::default(),
-            reply_sizes: ReplySizes::default(),
+            answered: Answered::new(),
             certificates: tls.into_iter().chain(etcd_tls).collect(),
             written: (config, share),
         })
+    }
+
+    /// Opens a stream to one of the backends, for one client alone.
+    pub async fn tunnel(&self) -> Result<Tunnel, client::Error> {
+        loop {
+            match self.client.tunnel().await {
+                Err(error) if descriptors::ran_out(&error) => descriptors::wait().await,
+                outcome => return outcome,
+            }
+        }
     }
 
     pub fn is_like(&self, other: &Self) -> bool {

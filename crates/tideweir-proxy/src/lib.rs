@@ -20,7 +20,9 @@
 // `front` looks at each new connection and picks one of three ways to carry it: `share` spreads its calls over pooled
 // connections, `relay` copies its bytes to a connection of its own, and `translate` does that message by message.
 // All of them follow a `table`, which is built from the `settings` and replaced by a reload.
+mod answered;
 mod config;
+mod descriptors;
 mod front;
 mod group;
 mod methods;
@@ -34,7 +36,6 @@ mod splice;
 mod state;
 mod table;
 mod translate;
-mod window;
 
 pub use mistake::Mistake;
 pub use proxy::Proxy;

@@ -29,6 +29,11 @@ impl Settings {
         Self { folder: folder.into(), ..self }
     }
 
+    /// Whether `memory_budget_mib` is given.
+    pub fn has_memory_budget(&self) -> bool {
+        self.config.memory_budget_mib.is_some()
+    }
+
     /// The memory budget in bytes if `memory_budget_mib` is not given. The default is 256 MiB.
     pub fn default_memory_budget(self, bytes: usize) -> Self {
         Self { default_memory_budget: bytes, ..self }

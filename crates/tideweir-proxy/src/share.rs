@@ -8,6 +8,7 @@ use tideweir::{Connection, Context, Service};
 use tideweir_thrift::{ApplicationException, Call, ExceptionKind, Protocol, Reply, Request, Response, ServerCodec};
 use tokio::time::{Instant, sleep};
 
+use crate::descriptors;
 use crate::group::Group;
 use crate::state::State;
 
@@ -43,16 +44,16 @@ impl Service for Share {
         if is_oneway {
             return Box::pin(deliver(cx, group, protocol, &call, &options)).await;
         }
-        let reply_size = group.reply_sizes.of(call.name());
-        let _room = if reply_size.is_small() { None } else { Box::pin(reply_size.reserve(cx.connection())).await };
-        let outcome = match group.protocols.may_share(protocol) {
+        let mut outcome = match group.protocols.may_share(protocol) {
             true => group.client.call(&call, &options).await,
             false => Box::pin(try_alone(group, protocol, &call, &options)).await,
         };
+        if outcome.as_ref().is_err_and(descriptors::ran_out) {
+            outcome = Box::pin(await_descriptor(group, protocol, &call, &options)).await;
+        }
         match outcome {
             Ok(reply) if reply.protocol == protocol => {
                 group.protocols.confirm(protocol);
-                reply_size.observe(reply.body.len());
                 reply.into()
             }
             Ok(reply) => {
@@ -76,6 +77,27 @@ async fn try_alone(group: &Group, protocol: Protocol, call: &Call, options: &Cal
     Ok(reply)
 }
 
+/// Repeats a call for as long as no connection can be opened for want of a descriptor, within the call's time limit.
+async fn await_descriptor(
+    group: &Group,
+    protocol: Protocol,
+    call: &Call,
+    options: &CallOptions,
+) -> Result<Reply, Error> {
+    let began = Instant::now();
+    loop {
+        descriptors::wait().await;
+        let options = options.clone().timeout(group.timeout.saturating_sub(began.elapsed()));
+        let outcome = match group.protocols.may_share(protocol) {
+            true => group.client.call(call, &options).await,
+            false => try_alone(group, protocol, call, &options).await,
+        };
+        if !outcome.as_ref().is_err_and(descriptors::ran_out) || began.elapsed() >= group.timeout {
+            return outcome;
+        }
+    }
+}
+
 /// Nobody would hear of a failure, so a oneway call waits out a short outage while its sender is slowed.
 async fn deliver(cx: &Context, group: &Group, protocol: Protocol, call: &Call, options: &CallOptions) -> Response {
     let give_up = Instant::now() + ONEWAY_PATIENCE;
@@ -86,6 +108,7 @@ async fn deliver(cx: &Context, group: &Group, protocol: Protocol, call: &Call, o
         };
         match sent {
             Ok(()) => return Response::reply(Default::default()),
+            Err(error) if descriptors::ran_out(&error) => descriptors::wait().await,
             Err(error) if error.kind() != ErrorKind::Invalid && !error.may_have_run() && Instant::now() < give_up => {
                 sleep(ONEWAY_RETRY).await;
             }

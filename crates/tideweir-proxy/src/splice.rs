@@ -74,6 +74,11 @@ impl Drop for Spliced {
     }
 }
 
+/// Closes the pipes that no flow is using. They are opened again when they are needed.
+pub fn close_spare_pipes() {
+    pool().empty.clear();
+}
+
 fn pool() -> MutexGuard<'static, Pool> {
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,6 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use tideweir::MemoryBudget;
 use tokio::sync::watch;
 
 use crate::table::Table;
@@ -16,14 +15,11 @@ pub const QUIET: Duration = Duration::from_secs(1);
 pub struct State {
     table: RwLock<Arc<Table>>,
     closing: watch::Sender<bool>,
-    /// For replies that are translated.
-    pub replies: MemoryBudget,
 }
 
 impl State {
     pub fn new(table: Table) -> Self {
-        let replies = MemoryBudget::new(table.fixed.reply_budget());
-        Self { table: RwLock::new(Arc::new(table)), closing: watch::Sender::new(false), replies }
+        Self { table: RwLock::new(Arc::new(table)), closing: watch::Sender::new(false) }
     }
 
     #[inline]

@@ -20,7 +20,7 @@ use crate::mistake::Mistake;
 use crate::settings::Settings;
 
 /// The header in which TTHeader names the service.
-const SERVICE_HEADER: &str = "isn";
+pub const SERVICE_HEADER: &str = "isn";
 
 pub struct Table {
     pub fixed: Fixed,
@@ -84,8 +84,7 @@ impl Table {
 
         let (mut groups, mut names) = (BTreeMap::new(), Vec::new());
         for (name, group) in config.backends {
-            let client = tideweir_thrift::Client::builder().max_message_size(fixed.max_message_size);
-            let group = Group::new(&name, group, client.options(|_| options.clone()), config.share, folder)?;
+            let group = Group::new(&name, group, options.clone(), fixed.max_message_size, config.share, folder)?;
             let same = old.and_then(|old| old.groups.get(name.get_ref())).filter(|old| old.is_like(&group));
             groups.insert(name.get_ref().clone(), same.cloned().unwrap_or_else(|| Arc::new(group)));
             names.push(name);
@@ -127,6 +126,11 @@ impl Table {
     pub fn only_group(&self) -> Option<&Group> {
         let is_plain = matches!(&self.routes[..], [only] if !only.strip_service && only.group.protocol.is_none());
         self.fallback().filter(|_| is_plain)
+    }
+
+    /// How many descriptors one client may need: its own, and those of its connections to backends.
+    pub fn descriptors_per_client(&self) -> usize {
+        1 + if self.share { 1 } else { self.groups.len() }
     }
 
     pub fn announce(&self) {

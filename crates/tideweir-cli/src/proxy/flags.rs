@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -11,7 +12,7 @@ use tideweir_proxy::{Mistake, OneGroup, Settings};
 use tideweir_thrift::{Protocol, Transport};
 
 use crate::connect::{protocols, transports};
-use crate::daemon::DaemonArgs;
+use crate::daemon::{self, DaemonArgs};
 use crate::file;
 use crate::terminal::misuse;
 
@@ -151,6 +152,12 @@ const TLS: &str = "TLS";
 impl Args {
     /// Reads the settings and gives them to `apply`. A mistake that either finds is shown with its place in the file.
     pub(super) fn load<T>(&self, apply: impl FnOnce(Settings) -> Result<T, Mistake>) -> anyhow::Result<T> {
+        // Finding the default logs a line, which would mislead if the file overrode it, or after a reload.
+        static BUDGET: LazyLock<usize> = LazyLock::new(daemon::default_memory_budget);
+        let apply = |settings: Settings| match settings.has_memory_budget() {
+            true => apply(settings),
+            false => apply(settings.default_memory_budget(*BUDGET)),
+        };
         let Some(path) = &self.config else { return apply(self.flags.clone().into()).map_err(misuse) };
         let text = file::read_text(path, LARGEST_FILE_MIB)?;
         let applied = text.parse().and_then(|settings: Settings| apply(settings.folder(path.parent().unwrap_or(path))));

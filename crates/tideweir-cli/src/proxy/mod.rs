@@ -36,6 +36,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args, proxy: Proxy, mut handover: Handover) -> anyhow::Result<()> {
     let mut stop = StopSignals::new()?;
     let (mut reload, mut restart) = (signal(SignalKind::hangup())?, signal(SignalKind::user_defined2())?);
+    // Replies from backends have half as much memory again.
+    daemon::keep_resident_near(proxy.memory_budget() / 2 * 3);
     let mut running = proxy.server().threads(args.daemon.threads()).start()?;
     let mut page = args.daemon.lasting_admin(admin(&running, proxy.clone()), &mut handover)?;
     listen(&mut running, &proxy, &mut handover)?;

@@ -2,20 +2,39 @@ use std::collections::BTreeMap;
 
 use tideweir_thrift::Tag;
 
-/// How many calls may be awaited, and how many more are remembered after a later one has been answered.
-const MOST_AWAITED: u64 = 1024;
+use crate::answered::MethodKey;
+
+/// How many calls are remembered after a later one has been answered.
 const MOST_OVERTAKEN: usize = 4096;
 
-/// A client's unanswered calls, numbered in order. A backend gets the number, and the client its own id back.
+/// The unanswered calls on one backend connection, numbered in order. The backend gets the number as the call's id.
 ///
 /// A call that a later one has overtaken is most likely oneway, and is no longer awaited. It is still remembered,
-/// because some servers answer in any order.
+/// because some servers answer in any order. The engine reuses the id of a call that has ended, so a late reply could
+/// not be matched by that id.
 #[derive(Default)]
 pub struct Ledger {
-    /// `None` stands for a reply that the client does not get.
-    calls: BTreeMap<u64, Option<Tag>>,
-    first_awaited: u64,
+    /// `None` stands for a probe.
+    awaited: BTreeMap<u64, Option<Entry>>,
+    overtaken: BTreeMap<u64, Option<Entry>>,
     next: u64,
+    /// Calls with a lower number than this have been answered or overtaken.
+    passed: u64,
+}
+
+pub struct Entry {
+    /// The id by which the engine's client knows the call.
+    pub id: u32,
+    pub tag: Tag,
+    pub method: MethodKey,
+}
+
+/// What a reply answers.
+pub enum Settled {
+    Awaited(Entry),
+    Overtaken(Entry),
+    /// A probe, or a call that was marked as oneway.
+    Unwanted,
 }
 
 impl Ledger {
@@ -26,36 +45,42 @@ impl Ledger {
         self.next as u32 % Self::UNANSWERED
     }
 
-    pub fn add(&mut self, tag: Option<Tag>) {
-        self.calls.insert(self.next, tag);
+    /// Records a call that was sent with [`next_id`](Self::next_id). A probe has no entry.
+    pub fn add(&mut self, entry: Option<Entry>) {
+        self.awaited.insert(self.next, entry);
         self.next += 1;
-        if self.calls.len() > MOST_OVERTAKEN + MOST_AWAITED as usize {
-            self.calls.pop_first();
-        }
     }
 
     /// Removes the call that a reply answers. Without an id, that is the first one awaited.
-    pub fn settle(&mut self, id: Option<u32>) -> Result<Option<Tag>, &'static str> {
+    pub fn settle(&mut self, id: Option<u32>) -> Result<Settled, &'static str> {
         let number = match id {
             // Stock servers answer a oneway call to a method that they lack.
-            Some(Self::UNANSWERED) => return Ok(None),
+            Some(Self::UNANSWERED) => return Ok(Settled::Unwanted),
             Some(id) => self.next.wrapping_sub((self.next_id().wrapping_sub(id) % Self::UNANSWERED).into()),
-            None => self.first_awaited,
+            None => self.passed,
         };
-        let tag = self.calls.remove(&number).ok_or("it answers no call in flight")?;
-        self.first_awaited = self.first_awaited.max(number + 1);
-        Ok(tag)
+        if let Some(entry) = self.awaited.remove(&number) {
+            self.passed = self.passed.max(number + 1);
+            return Ok(entry.map_or(Settled::Unwanted, Settled::Awaited));
+        }
+        match self.overtaken.remove(&number) {
+            Some(entry) => Ok(entry.map_or(Settled::Unwanted, Settled::Overtaken)),
+            None => Err("it answers no call in flight"),
+        }
     }
 
-    pub fn awaited(&self) -> u64 {
-        self.next - self.first_awaited
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.awaited() >= MOST_AWAITED
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.calls.is_empty()
+    /// Stops awaiting one call that has been overtaken, and returns the engine's id for it.
+    pub fn next_overtaken(&mut self) -> Option<u32> {
+        loop {
+            let (number, entry) = self.awaited.first_entry().filter(|first| *first.key() < self.passed)?.remove_entry();
+            let id = entry.as_ref().map(|entry| entry.id);
+            self.overtaken.insert(number, entry);
+            if self.overtaken.len() > MOST_OVERTAKEN {
+                self.overtaken.pop_first();
+            }
+            if id.is_some() {
+                return id;
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::transport::{Reader, Unsendable};
 use crate::{ApplicationException, Encode, ExceptionKind, Protocol, Transport};
 
 /// What a reply echoes of its call.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Tag {
     pub(super) name: CompactString,
     pub(super) id: i32,

@@ -1,5 +1,6 @@
 //! `tideweir proxy`, with the test playing both the client and the backend.
 
+mod descriptors;
 mod memory;
 mod peer;
 mod relay;

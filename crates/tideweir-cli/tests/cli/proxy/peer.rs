@@ -1,6 +1,6 @@
 //! Either end of a connection in the binary protocol, under the test's control.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -11,6 +11,7 @@ pub const CALL: u8 = 1;
 pub const REPLY: u8 = 2;
 pub const EXCEPTION: u8 = 3;
 pub const ONEWAY: u8 = 4;
+const PROBE: &str = "__tideweir_probe__";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Message {
@@ -74,9 +75,19 @@ impl Peer {
         self.write(&message.framed());
     }
 
+    /// The next message that is not a probe. Whether one comes depends on how quickly the test runs.
     #[track_caller]
     pub fn receive(&mut self) -> Message {
-        self.try_receive().unwrap()
+        self.past_probes().unwrap()
+    }
+
+    fn past_probes(&mut self) -> io::Result<Message> {
+        loop {
+            match self.try_receive()? {
+                probe if probe.name.ends_with(PROBE) => {}
+                message => return Ok(message),
+            }
+        }
     }
 
     pub fn try_receive(&mut self) -> io::Result<Message> {
@@ -103,7 +114,9 @@ impl Peer {
 
     #[track_caller]
     pub fn is_closed(&mut self) {
-        assert_eq!(self.take(1).map_err(|error| error.kind()), Err(ErrorKind::UnexpectedEof));
+        while self.0.peek(&mut [0]).unwrap() > 0 {
+            assert_eq!(self.try_receive().unwrap().name, PROBE);
+        }
     }
 
     /// Writes `bytes` again and again until the other end stops taking them, and returns how much it took.

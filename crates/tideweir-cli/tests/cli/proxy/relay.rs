@@ -64,9 +64,13 @@ fn a_client_that_has_finished_sending_gets_its_reply() {
         client.0.shutdown(Shutdown::Write).unwrap();
         let mut server = backend.accept();
         let call = server.receive();
-        server.is_closed();
+        // A relay cannot tell where calls end, so it passes the client's end on at once.
+        if flags.is_empty() {
+            server.is_closed();
+        }
         server.send(&call.reply());
         assert_eq!(client.receive(), Message::call("echo", -7).reply());
+        server.is_closed();
     }
 }
 
