@@ -26,6 +26,8 @@ pub const STYLES: [Style; 6] = [
     (Transport::Http, Protocol::Binary),
 ];
 const LARGEST: usize = 2 << 20;
+/// A list this long takes about 2 MB on the wire, and several times that once decoded.
+const MOST_ITEMS: usize = 10_000;
 const WARM_UP_ROUNDS: usize = 18;
 
 #[derive(Clone)]
@@ -42,6 +44,8 @@ impl Caller {
             let client = connect(&self.front, STYLES[0])?;
             let large = (0..16).map(|_| Kind::Echo(fastrand::usize(..LARGEST)));
             try_join_all(large.map(|kind| self.call(&client, kind))).await?;
+            let lists = (0..4).map(|_| Kind::Items(fastrand::usize(..MOST_ITEMS)));
+            try_join_all(lists.map(|kind| self.call(&client, kind))).await?;
             let client = connect(&self.front, STYLES[round % STYLES.len()])?;
             try_join_all((0..500).map(|_| self.call(&client, Kind::Block(100)))).await?;
         }
@@ -125,7 +129,8 @@ impl Kind {
         match fastrand::u32(..1000) {
             0 => Self::Echo(fastrand::usize(..LARGEST)),
             1..3 => Self::Blob(fastrand::usize(..LARGEST)),
-            3..10 => Self::Echo(fastrand::usize(..100_000)),
+            3 => Self::Items(fastrand::usize(..MOST_ITEMS)),
+            4..10 => Self::Echo(fastrand::usize(..100_000)),
             10..20 => Self::Burn(fastrand::i32(0..200)),
             20..50 => Self::Block(fastrand::i32(0..10_000)),
             50..100 => Self::Pause(fastrand::i32(0..50_000)),

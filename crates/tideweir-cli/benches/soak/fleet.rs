@@ -1,4 +1,4 @@
-//! The processes: a server that is called directly, and both kinds of proxy in front of three more.
+//! The processes: a server that is called directly, and each kind of proxy in front of three more.
 
 use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -17,7 +17,7 @@ const IDL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo.thrift");
 const AFTERMATH: Duration = Duration::from_secs(1);
 
 pub struct Fleet {
-    fronts: [Front; 3],
+    fronts: [Front; 4],
     lasting: Mutex<Vec<(&'static str, Process)>>,
     mortal: Mutex<Vec<Process>>,
     killed_at: Mutex<Vec<Instant>>,
@@ -42,9 +42,16 @@ impl Fleet {
         let relay = ["proxy", "--backend", &steady.address, &mortal[0].address, &mortal[1].address];
         let share = [&relay[..], &["--share", "--idl", IDL, "--idempotent", "echo", "--max-in-flight", "48"]].concat();
         let (relay, share) = (Process::start(&relay, &any_port)?, Process::start(&share, &any_port)?);
+        let routed = Process::start_routed(&[&steady.address, &mortal[0].address, &mortal[1].address], &any_port)?;
 
-        let lasting = vec![("demo", direct), ("proxy", relay), ("proxy --share", share), ("backend", steady)];
-        let fronts = [0, 1, 2].map(|index| {
+        let lasting = vec![
+            ("demo", direct),
+            ("proxy", relay),
+            ("proxy --share", share),
+            ("proxy with routes", routed),
+            ("backend", steady),
+        ];
+        let fronts = [0, 1, 2, 3].map(|index| {
             let (name, process) = &lasting[index];
             Front { name, address: process.address.parse().expect("it listens on TCP"), is_proxy: index > 0 }
         });
@@ -100,8 +107,30 @@ struct Process {
 
 impl Process {
     fn start(arguments: &[&str], address: &str) -> anyhow::Result<Self> {
+        Self::spawn(&[arguments, &["--listen", address]].concat())
+    }
+
+    /// A proxy that translates each call, and sends it to one of three groups that differ in their transport.
+    fn start_routed(backends: &[&str], address: &str) -> anyhow::Result<Self> {
+        let settings = format!(
+            "listen = '{address}'
+            backends.framed = {{ addresses = {backends:?}, transport = 'framed' }}
+            backends.buffered = {{ addresses = {backends:?}, transport = 'buffered' }}
+            backends.http = {{ addresses = {backends:?}, transport = 'http' }}
+            routes = [
+                {{ method = ['items', 'bl*'], to = 'buffered' }},
+                {{ method = 'fail', to = 'http' }},
+                {{ to = 'framed' }},
+            ]"
+        );
+        let path = format!("{}/soak-{}.toml", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        std::fs::write(&path, settings)?;
+        Self::spawn(&["proxy", "--config", &path])
+    }
+
+    fn spawn(arguments: &[&str]) -> anyhow::Result<Self> {
         let mut command = Command::new(std::env::var_os("TIDEWEIR").unwrap_or(env!("CARGO_BIN_EXE_tideweir").into()));
-        command.args(arguments).args(["--listen", address, "--threads", "2"]);
+        command.args(arguments).args(["--threads", "2"]);
         let log = std::fs::File::options().create(true).append(true).open(log_path())?;
         let mut process = Self { child: command.stdout(Stdio::piped()).stderr(log).spawn()?, address: String::new() };
         let mut line = String::new();

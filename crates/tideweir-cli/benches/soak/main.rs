@@ -4,8 +4,9 @@
 //! `cargo bench -p tideweir-cli --bench soak -- 20m` fails if a reply is wrong, if a call fails without cause, or if
 //! a process's memory or descriptors grow. It reads `/proc`, so it needs Linux.
 //!
-//! It calls one server, and the proxy in both modes in front of three more, in five transports: small, large, slow,
-//! pooled, oneway and cancelled calls. A backend is killed about every ten seconds. In detail, it fails if:
+//! It calls one server, and three proxies in front of three more: one relays, one shares, and one routes and
+//! translates. The calls come in five transports, and are small, large, long lists of structs, slow, pooled, oneway or
+//! cancelled. A backend is killed about every ten seconds. In detail, it fails if:
 //!
 //! - a reply is wrong, a oneway call to the server is lost or runs twice, or a call fails that began over a second
 //!   after a kill;
