@@ -53,6 +53,7 @@ fn server((name, stats): &(String, Stats)) -> Value {
         "unsent_watermarks": marks(stats.unsent_watermarks),
         "memory_bytes": stats.memory_held,
         "memory_budget": stats.memory_budget,
+        "dropped_replies": stats.dropped_replies,
         "pauses": pauses.collect::<Map<_, _>>(),
         "closes": closes.collect::<Map<_, _>>(),
         "methods": stats.methods.iter().map(method).collect::<Value>(),

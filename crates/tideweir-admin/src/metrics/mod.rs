@@ -53,7 +53,8 @@ fn servers(out: &mut DescriptorEncoder<'_>, servers: &[(String, Stats)]) -> fmt:
         .gauge("tideweir_server_unsent_bytes", "Unsent replies, over all connections.", |it| it.unsent_bytes)?
         .gauge("tideweir_server_most_unsent_bytes", "Those of the fullest connection.", |it| it.most_unsent_bytes)?
         .gauge("tideweir_server_memory_bytes", "Memory counted against the budget.", |it| it.memory_held)?
-        .gauge("tideweir_server_memory_budget_bytes", "The memory budget.", |it| it.memory_budget)?;
+        .gauge("tideweir_server_memory_budget_bytes", "The memory budget.", |it| it.memory_budget)?
+        .counter("tideweir_server_dropped_replies", "Replies that fitted nowhere.", |it| it.dropped_replies)?;
 
     let levels = |Watermarks { high, low }| [("high", high), ("low", low)];
     let marks = |of: fn(&Stats) -> Watermarks| {

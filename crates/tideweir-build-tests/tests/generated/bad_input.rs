@@ -62,10 +62,10 @@ fn a_declared_length_allocates_nothing() {
 
 #[test]
 fn depth_is_limited_when_reading_skipping_and_keeping() {
-    let too_deep = "values are nested deeper than the limit of 64";
+    let too_deep = "values are nested deeper than the limit of 128";
     let structs = |depth: usize| hex(&format!("{}{}", "2c".repeat(depth - 1), "00".repeat(depth)));
-    assert!(Protocol::Compact.deserialize::<Tree>(&structs(64)).is_ok());
-    assert!(error::<Tree>(Protocol::Compact, structs(65)).starts_with(too_deep));
+    assert!(Protocol::Compact.deserialize::<Tree>(&structs(128)).is_ok());
+    assert!(error::<Tree>(Protocol::Compact, structs(129)).starts_with(too_deep));
     for bytes in [structs(100_000), hex(&"19".repeat(100_000))] {
         assert!(error::<Empty>(Protocol::Compact, bytes.clone()).starts_with(too_deep));
         assert!(error::<options::values::Empty>(Protocol::Compact, bytes).starts_with(too_deep));

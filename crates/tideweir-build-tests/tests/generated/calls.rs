@@ -114,20 +114,6 @@ async fn large_messages_of_every_kind_arrive_whole() {
     }
 }
 
-#[tokio::test]
-async fn arguments_past_the_memory_budget_fail_their_call() {
-    let server = Server::new(ShopService::new(Keeper::default())).memory_budget(16 << 20).max_message_size(1 << 20);
-    let server = server.bind("127.0.0.1:0").unwrap();
-    let client = ShopClient::new(server.address()).unwrap();
-
-    let mut arguments = tideweir::buffer::WriteBuf::new();
-    arguments.put(&crate::hex("0f 0001 0c 00080000"));
-    arguments.put(&[0; 0x80001]);
-    let error = client.raw().call("heavy", arguments).await.unwrap_err().to_string();
-    assert!(error.contains("bytes of memory, and the limit is 16777216"), "{error}");
-    assert_eq!(client.heavy(&[Defaults::default()]).await.unwrap(), [Defaults::default()]);
-}
-
 #[test]
 fn the_blocking_client_needs_no_runtime() {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();

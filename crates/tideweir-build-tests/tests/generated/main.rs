@@ -6,6 +6,7 @@ mod calls;
 mod collections;
 mod encoding;
 mod mapping;
+mod memory;
 mod options;
 mod properties;
 mod shop;

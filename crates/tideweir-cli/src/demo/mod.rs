@@ -47,6 +47,14 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     memory_budget_mib: Option<u32>,
 
+    /// Refuse a call that takes more memory than this once it is decoded, in MiB [default: four times the budget]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_decoded_size_mib: Option<u32>,
+
+    /// Refuse a call whose values nest more deeply than this
+    #[arg(long, default_value_t = 128, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    max_depth: u16,
+
     /// Print the service's IDL, and exit
     #[arg(long)]
     print_idl: bool,
@@ -62,11 +70,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     daemon::run(async {
         let mut signals = StopSignals::new()?;
-        let chosen_budget = args.memory_budget_mib.map(|mib| (mib as usize).saturating_mul(1 << 20));
-        let budget = chosen_budget.unwrap_or_else(daemon::default_memory_budget);
+        let bytes = |mib: u32| (mib as usize).saturating_mul(1 << 20);
+        let budget = args.memory_budget_mib.map(bytes).unwrap_or_else(daemon::default_memory_budget);
         daemon::keep_resident_near(budget);
         let server = server(args.max_wait).order(args.order).idle_timeout(args.idle_timeout).memory_budget(budget);
-        let running = server.threads(args.daemon.threads()).bind(&args.listen)?;
+        let server = server.max_decoded_size(args.max_decoded_size_mib.map_or(budget.saturating_mul(4), bytes));
+        let running = server.max_depth(args.max_depth.into()).threads(args.daemon.threads()).bind(&args.listen)?;
         let _page = args.daemon.admin(Admin::new("tideweir demo").server("demo", running.handle()))?;
         announce(running.address());
         signals.next().await;

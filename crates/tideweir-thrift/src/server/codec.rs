@@ -110,13 +110,13 @@ impl ServerCodec {
         }
         let oneway = method.oneway || kind == Kind::Oneway;
         let expansion = if style.zlib { body.len() } else { 0 };
-        let (name, reply_name, packed) = (method.name.clone(), method.reply_name.clone(), method.packed(body.len()));
+        let (subject, reply_name) = (method.subject(body.len()), method.reply_name.clone());
         let mut call = Call::new(
-            Request { arguments: body, name, packed, method: position, protocol, transport, oneway },
+            Request { arguments: body, subject, method: position, protocol, transport, oneway },
             Tag { name: reply_name, id, style, protocol, transport, envelope: Default::default() },
         );
         (call.method, call.oneway, call.expansion) = ((position != UNLISTED).then_some(position), oneway, expansion);
-        (call.timeout, call.headers, call.packed) = (timeout, headers, call.request.packed.is_some());
+        (call.timeout, call.headers, call.packed) = (timeout, headers, call.request.subject.is_packed());
         // A blocking client's next call must see what its oneway call did, as it would on Apache's servers.
         call.order = if oneway { Some(Order::Serial) } else { style.any_order.then_some(Order::Any) };
         Ok(Some(call))
@@ -161,12 +161,12 @@ impl codec::ServerCodec for ServerCodec {
     }
 
     fn unpack(request: &mut Request, room: &mut Room<'_>) -> Option<usize> {
-        request.packed.unpack(&request.arguments, request.protocol, room)
+        request.subject.unpack(&request.arguments, request.protocol, room)
     }
 
     #[inline]
     fn name(request: &Request) -> &[u8] {
-        request.name.as_bytes()
+        request.name().as_bytes()
     }
 
     #[inline(never)]

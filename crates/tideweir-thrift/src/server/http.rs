@@ -32,17 +32,17 @@ impl ServerCodec {
             Some(method) => (method.clone(), self.last_method),
             None => *self.methods.unlisted(name),
         };
-        let (packed, Method { name, reply_name, oneway, .. }) = (method.packed(arguments.len()), method);
+        let (subject, Method { reply_name, oneway, .. }) = (method.subject(arguments.len()), method);
         let (transport, oneway) = (Transport::Http, oneway || kind == Kind::Oneway);
         if oneway {
             // Stock clients wait for this, so it must not wait for the handler.
             let _ = envelope.write_head(StatusCode::OK, &FIELDS, 0, out);
         }
-        let request = Request { arguments, name, packed, method: position, protocol, transport, oneway };
+        let request = Request { arguments, subject, method: position, protocol, transport, oneway };
         let tag = Tag { name: reply_name, id, style: Style::default(), protocol, transport, envelope };
         let mut call = Call::new(request, tag);
         (call.method, call.order, call.oneway, call.last) = (call.request.method(), order, oneway, last);
-        (call.headers, call.packed) = (http::headers(post.headers()), call.request.packed.is_some());
+        (call.headers, call.packed) = (http::headers(post.headers()), call.request.subject.is_packed());
         Ok(Some(call))
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::packed::{Decoder, Packed};
+use super::packed::{Decoder, Subject};
 use super::request::UNLISTED;
 
 /// A service's methods. A method's position is its number in [`Request::method`](crate::Request::method).
@@ -120,12 +120,12 @@ impl Method {
         Self { decoded_from: Some((len, decoder)), ..self }
     }
 
-    /// The place for arguments of this length, if they are to be decoded before the call starts.
+    /// The subject of a request whose arguments have this length.
     #[inline(always)]
-    pub(super) fn packed(&self, len: usize) -> Packed {
+    pub(super) fn subject(&self, len: usize) -> Subject {
         match self.decoded_from {
-            Some((from, decoder)) if len >= from => Packed::new(decoder),
-            _ => Packed::default(),
+            Some((from, decoder)) if len >= from => Subject::packed(self.name.clone(), decoder),
+            _ => Subject::Name(self.name.clone()),
         }
     }
 

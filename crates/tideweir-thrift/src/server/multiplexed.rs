@@ -100,7 +100,7 @@ impl Service for Multiplexed {
     async fn call(&self, cx: &Context, mut request: Request) -> Response {
         let Some(method) = request.method() else { return self.unknown(&request) };
         let (service, position) = self.routes[method as usize];
-        request.name = self.methods.all()[method as usize].reply_name.clone();
+        request.subject.rename(self.methods.all()[method as usize].reply_name.clone());
         request.method = position;
         self.services[service].1.answer(cx, request).await
     }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
+use compact_str::CompactString;
 use tideweir::codec::Room;
 
 use crate::protocol::{Cost, DecodeErrorKind, INLINE_MEMORY, Input, Limits, Whole, is_quick};
@@ -17,24 +18,48 @@ pub(crate) fn decoder<A: Decode + Send + 'static>() -> Decoder {
     |protocol, input, cost| Ok(Box::new(protocol.read(&Whole::<A>::NEW, || input.clone(), cost)?))
 }
 
-/// A request's place for its decoded arguments. A clone is empty, so its handler decodes for itself.
-#[derive(Default)]
-pub(crate) struct Packed(Option<Box<(Decoder, Mutex<Option<Arguments>>)>>);
+/// What a request knows besides its bytes. The two cases share their room, which keeps a request within a cache line.
+pub(crate) enum Subject {
+    Name(CompactString),
+    Packed(Box<Packed>),
+}
 
-impl Packed {
+/// A method's name, and the place for its decoded arguments.
+pub(crate) struct Packed {
+    name: CompactString,
+    decoder: Decoder,
+    arguments: Mutex<Option<Arguments>>,
+}
+
+impl Subject {
     #[inline(never)]
-    pub(super) fn new(decoder: Decoder) -> Self {
-        Self(Some(Box::new((decoder, Mutex::new(None)))))
+    pub(super) fn packed(name: CompactString, decoder: Decoder) -> Self {
+        Self::Packed(Box::new(Packed { name, decoder, arguments: Mutex::new(None) }))
     }
 
     #[inline(always)]
-    pub(super) fn is_some(&self) -> bool {
-        self.0.is_some()
+    pub(super) fn is_packed(&self) -> bool {
+        matches!(self, Self::Packed(_))
+    }
+
+    #[inline]
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Name(name) => name,
+            Self::Packed(packed) => &packed.name,
+        }
+    }
+
+    pub(super) fn rename(&mut self, new: CompactString) {
+        match self {
+            Self::Name(name) => *name = new,
+            Self::Packed(packed) => packed.name = new,
+        }
     }
 
     /// Does what [`ServerCodec::unpack`](tideweir::codec::ServerCodec::unpack) asks. An error is kept for the handler.
     pub(super) fn unpack(&mut self, bytes: &Bytes, protocol: Protocol, room: &mut Room<'_>) -> Option<usize> {
-        let Some((decoder, place)) = self.0.as_deref_mut() else { return Some(0) };
+        let Self::Packed(packed) = self else { return Some(0) };
         if room.is_io_thread && !is_quick(bytes, protocol) {
             return None;
         }
@@ -45,7 +70,7 @@ impl Packed {
             if bytes <= most && room.reserve(bytes) { room.size().min(most) } else { 0 }
         };
         let mut cost = Cost::default();
-        let mut arguments = decoder(protocol, &Input::new(bytes, limits).growing(&grow), &mut cost);
+        let mut arguments = (packed.decoder)(protocol, &Input::new(bytes, limits).growing(&grow), &mut cost);
         if let Err(error) = &arguments
             && let DecodeErrorKind::TooLarge { size, .. } = *error.kind()
         {
@@ -55,18 +80,20 @@ impl Packed {
             arguments = Err(DecodeErrorKind::TooLarge { size, limit: max_size }.into());
         }
         let memory = if arguments.is_ok() { cost.memory } else { 0 };
-        *place = Mutex::new(Some(arguments));
+        packed.arguments = Mutex::new(Some(arguments));
         Some(memory)
     }
 
     #[inline(always)]
-    pub(crate) fn take(&self) -> Option<Arguments> {
-        self.0.as_ref()?.1.lock().unwrap_or_else(PoisonError::into_inner).take()
+    pub(crate) fn take_arguments(&self) -> Option<Arguments> {
+        let Self::Packed(packed) = self else { return None };
+        packed.arguments.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
-impl Clone for Packed {
+/// A clone has no decoded arguments, so its handler decodes for itself.
+impl Clone for Subject {
     fn clone(&self) -> Self {
-        Self(None)
+        Self::Name(self.name().into())
     }
 }

@@ -1,9 +1,8 @@
 use std::fmt;
 
 use bytes::Bytes;
-use compact_str::CompactString;
 
-use super::packed::Packed;
+use super::packed::Subject;
 use crate::message::Scanner;
 use crate::{Protocol, Transport, WireError};
 
@@ -11,9 +10,8 @@ use crate::{Protocol, Transport, WireError};
 #[derive(Clone)]
 pub struct Request {
     pub(super) arguments: Bytes,
-    pub(super) name: CompactString,
-    pub(crate) packed: Packed,
-    /// `UNLISTED` if it is not in the table, which keeps a request small.
+    pub(crate) subject: Subject,
+    /// `UNLISTED` if it is not in the table, which keeps a request within a cache line.
     pub(super) method: u32,
     pub(super) protocol: Protocol,
     pub(super) transport: Transport,
@@ -34,7 +32,7 @@ impl Request {
     /// The method's name as it was sent. A [`Multiplexed`](crate::Multiplexed) service sees it without its label.
     #[inline]
     pub fn name(&self) -> &str {
-        &self.name
+        self.subject.name()
     }
 
     /// The protocol of the arguments, which must also be that of the reply.
@@ -95,7 +93,7 @@ impl Request {
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut request = f.debug_struct("Request");
-        request.field("name", &self.name).field("protocol", &self.protocol).field("len", &self.arguments.len());
+        request.field("name", &self.name()).field("protocol", &self.protocol).field("len", &self.arguments.len());
         request.finish_non_exhaustive()
     }
 }

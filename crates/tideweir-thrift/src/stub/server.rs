@@ -75,7 +75,7 @@ pub fn not_implemented<T, E>(method: &str) -> future::Ready<Result<T, Error<E>>>
 
 #[inline(always)]
 fn arguments<A: Decode + 'static>(cx: &Context, request: &Request) -> Result<A, DecodeError> {
-    if let Some(unpacked) = request.packed.take() {
+    if let Some(unpacked) = request.subject.take_arguments() {
         return unpacked.map(decode::unbox);
     }
     let (bytes, connection, mut cost) = (request.arguments(), cx.connection(), Cost::default());

@@ -143,7 +143,7 @@ fn a_required_field_that_a_default_leaves_out_is_zero() {
 fn depth_and_memory_are_limited() {
     let nested = |depth| format!(r#"{{"node":{}{{}}{}}}"#, r#"{"children":["#.repeat(depth), "]}".repeat(depth));
     assert_eq!(through(Protocol::Compact, &nested(62)).unwrap(), nested(62));
-    assert!(through(Protocol::Compact, &nested(100_000)).unwrap_err().to_string().ends_with("limit of 64"));
+    assert!(through(Protocol::Compact, &nested(100_000)).unwrap_err().to_string().ends_with("limit of 128"));
     assert!(method("grow").encode_json(Protocol::Binary, br#"{"endless":{}}"#).is_err());
 
     let take = method("take").limits(Limits { depth: 64, memory: 10_000 });

@@ -51,7 +51,8 @@ fn connector(options: Options, reply: Vec<u8>) -> Connector<ClientCodec> {
 
 #[test]
 fn a_large_reply_is_measured_and_then_inflated_unless_nobody_runs_chores() {
-    for (len, runs_chores, expected) in [(60_000, true, vec![]), (LEN, true, vec![0, LEN + 21]), (LEN, false, vec![])] {
+    let chores = vec![8 * deflated(LEN).len(), LEN + 21];
+    for (len, runs_chores, expected) in [(60_000, true, vec![]), (LEN, true, chores), (LEN, false, vec![])] {
         let (mut codec, mut input) = (codec(&endpoint()), ReadBuf::from(&*frame(&deflated(len))));
         assert!(!runs_chores || codec.chore().is_none());
         let mut reserved = Vec::new();

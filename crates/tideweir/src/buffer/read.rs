@@ -72,15 +72,7 @@ impl ReadBuf {
 
     /// Reads once from `io`, and returns how many bytes came; zero means that the peer has closed.
     pub fn poll_read(&mut self, cx: &mut Context<'_>, io: &mut (impl AsyncRead + Unpin)) -> Poll<io::Result<usize>> {
-        if let Some(size) = self.size_for_next_read(Self::READ_SIZE) {
-            // With no budget to answer for a declared size, a peer earns the buffer by sending a part of the message.
-            let earned = (self.len() * 2).max(Self::READ_SIZE);
-            let is_pooled = self.expected / 64 <= self.len() && size > earned;
-            match is_pooled.then(|| Buffer::reuse(size)).flatten() {
-                Some(pooled) => self.move_to(pooled),
-                None => self.grow_to(if earned >= self.expected { size } else { earned }),
-            }
-        }
+        self.grow_as_earned();
         self.poll_fill_up_to(cx, io, usize::MAX)
     }
 
@@ -120,6 +112,18 @@ impl ReadBuf {
         }
         let worthwhile = if missing > 0 { missing.min(least / 4) } else { least / 4 };
         (room < worthwhile).then(|| (self.len() + worthwhile).next_power_of_two().max(least))
+    }
+
+    /// Makes room for a read. A peer earns a buffer of the size that it declared by sending a part of the message.
+    #[inline]
+    pub(crate) fn grow_as_earned(&mut self) {
+        let Some(size) = self.size_for_next_read(Self::READ_SIZE) else { return };
+        let earned = (self.len() * 2).max(Self::READ_SIZE);
+        let is_pooled = self.expected / 64 <= self.len() && size > earned;
+        match is_pooled.then(|| Buffer::reuse(size)).flatten() {
+            Some(pooled) => self.move_to(pooled),
+            None => self.grow_to(if earned >= self.expected { size } else { earned }),
+        }
     }
 
     pub(crate) fn grow_to(&mut self, size: usize) {

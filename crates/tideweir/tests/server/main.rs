@@ -8,5 +8,6 @@ mod ordering;
 mod pools;
 mod settings;
 mod shedding;
+mod slow_peers;
 mod streaming;
 mod watermarks;

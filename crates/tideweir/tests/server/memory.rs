@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tideweir::stats::Close;
-use tideweir::{Pool, Running, Watermarks};
+use tideweir::{Pool, Running};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -33,22 +33,90 @@ async fn all_get(clients: Vec<Client>, expected: Vec<String>) {
     readers.join_all().await.into_iter().for_each(|replies| assert_eq!(replies, expected));
 }
 
+/// Lets the server see one reply to `line`, so that it knows how large such replies are.
+async fn teach(server: &Running, line: &str) {
+    Client::attach(server).call(line).await;
+}
+
 #[tokio::test(start_paused = true)]
-async fn the_oldest_calls_finish_when_later_replies_have_filled_the_budget() {
+async fn calls_wait_to_start_while_replies_behind_slow_calls_fill_the_budget() {
     let (server, _) = start(|server| server.memory_budget(BUDGET));
-    let clients = crowd(&server, 12, &("sleep 5000 400000\n".to_owned() + &"sleep 10 400000\n".repeat(4))).await;
-    let peak = peak_during(&server, all_get(clients, numbered(5, "400000x"))).await;
-    assert!((BUDGET / 2..BUDGET + MIB).contains(&peak), "the peak was {peak}");
+    teach(&server, "sleep 1 200000").await;
+    let clients = crowd(&server, 24, &("sleep 5000 200000\n".to_owned() + &"sleep 10 200000\n".repeat(4))).await;
+    let peak = peak_during(&server, all_get(clients, numbered(5, "200000x"))).await;
+    assert!((BUDGET / 4..BUDGET / 2 + 250_000).contains(&peak), "the peak was {peak}");
     assert!(holds_nothing(&server));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_held_for_memory_does_not_keep_a_lock_from_the_oldest() {
+async fn a_reply_far_past_its_guess_that_must_wait_and_fits_nowhere_fails_alone_and_is_counted() {
     let (server, probe) = start(|server| server.memory_budget(BUDGET));
-    let mut client = Client::attach(&server);
-    client.send(format!("lock 50\nlock 1\nwait {}\n", BUDGET * 7 / 8)).await;
-    assert_eq!(client.replies(2).await, numbered(2, "ok"));
-    assert_eq!(probe.running(), 1);
+    let mut client = crowd(&server, 1, &("wait\n".to_owned() + &"sleep 10 400000\n".repeat(8))).await.remove(0);
+    sleep(millis(20)).await;
+    assert!(stats(&server).memory_held < BUDGET / 2 + 500_000);
+    probe.gate.add_permits(1);
+    let replies = client.replies(9).await;
+    let failed = replies.iter().filter(|reply| reply.ends_with("memory_budget had no room for its reply")).count();
+    let whole = replies.iter().filter(|reply| reply.ends_with("400000x")).count();
+    assert_eq!((whole, failed, stats(&server).dropped_replies), (5, 3, 3));
+    assert_eq!(client.call("echo a").await, "a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_guess_keeps_such_replies_from_being_made_all_at_once() {
+    let (server, _) = start(|server| server.memory_budget(BUDGET).first_reply_guess(400_000));
+    let clients = crowd(&server, 1, &("sleep 5000 400000\n".to_owned() + &"sleep 10 400000\n".repeat(8))).await;
+    all_get(clients, numbered(9, "400000x")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn handlers_that_share_a_lock_go_on_while_memory_is_short() {
+    let (server, _) = start(|server| server.memory_budget(MIB));
+    let mut holder = crowd(&server, 1, "lock 0\n").await.remove(0);
+    let _ballast = crowd(&server, 1, "wait 1100000\n").await;
+    sleep(millis(10)).await;
+    let mut waiter = crowd(&server, 1, &format!("lock 0 0 {}\n", "x".repeat(200 * KIB))).await.remove(0);
+    let began = Instant::now();
+    assert_eq!([holder.replies(1).await, waiter.replies(1).await], [["1 ok"], ["1 ok"]]);
+    assert!(began.elapsed() < millis(200), "it took {:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_oldest_call_that_waits_for_all_the_later_ones_is_answered_at_once() {
+    let (server, _) = start(|server| server.memory_budget(BUDGET));
+    let clients = crowd(&server, 1, &("lock 50 40000\n".to_owned() + &"lock 1 40000\n".repeat(8))).await;
+    settle().await;
+    let (_ballast, began) = (crowd(&server, 1, &format!("wait {BUDGET}\n")).await, Instant::now());
+    all_get(clients, numbered(9, "40000x")).await;
+    assert!(began.elapsed() < millis(910), "it took {:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn replies_that_are_suddenly_large_for_every_call_in_flight_are_made_as_they_can_leave() {
+    let (server, probe) = start(|server| server.memory_budget(BUDGET));
+    teach(&server, "sleep 1").await;
+    let clients = crowd(&server, 40, "sleep 10 300000\n").await;
+    sleep(millis(20)).await;
+    assert!(probe.running() > 30 && stats(&server).memory_held < BUDGET / 2 + 350_000);
+    let began = Instant::now();
+    assert_eq!((Client::attach(&server).call("echo a").await, began.elapsed()), ("a".to_owned(), Duration::ZERO));
+    all_get(clients, numbered(1, "300000x")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_larger_than_the_whole_budget_runs() {
+    let (server, _) = start(|server| server.memory_budget(MIB));
+    all_get(crowd(&server, 3, &format!("echo {}\n", "x".repeat(3 * MIB))).await, numbered(1, "3145728x")).await;
+    assert!(holds_nothing(&server));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_shares_its_request_keeps_the_request_counted() {
+    let service = tideweir::service(tideweir::codec::Lines::server, async |_, line| line.slice(..100_000));
+    let server = tideweir::Server::new(service).start().unwrap();
+    let _deaf = crowd(&server, 1, &format!("{}\n", "x".repeat(1_500_000))).await;
+    settle().await;
+    assert!(stats(&server).memory_held > 1_500_000);
 }
 
 #[tokio::test(start_paused = true)]
@@ -58,55 +126,6 @@ async fn large_messages_that_do_not_fit_together_all_finish() {
     let peak = peak_during(&server, all_get(clients, numbered(1, "900000x"))).await;
     assert!(peak < BUDGET + 2 * MIB, "the peak was {peak}");
     assert_eq!(stats(&server).closes(Close::Memory), 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_message_that_could_not_start_leaves_the_overdraft_to_one_that_can() {
-    let (server, _) = start(|server| server.memory_budget(BUDGET));
-    let _ballast = crowd(&server, 1, &format!("wait {}\n", BUDGET * 3 / 4)).await;
-    let large = format!("echo {}\n", "x".repeat(MIB));
-    let _behind_a_slow_call = crowd(&server, 1, &format!("sleep 5000\n{large}")).await;
-    settle().await;
-    let began = Instant::now();
-    all_get(crowd(&server, 1, &large).await, numbered(1, "1048576x")).await;
-    assert_eq!(began.elapsed(), Duration::ZERO);
-}
-
-#[tokio::test(start_paused = true)]
-async fn compressed_calls_that_were_read_before_a_pause_are_not_all_inflated_at_once() {
-    let (server, _) = start(|server| server.memory_budget(BUDGET).unsent_bytes(Watermarks::new(1, 0)));
-    let clients = crowd(&server, 40, &format!("blob 10000\ninflate {MIB}\n")).await;
-    settle().await;
-    let peak = peak_during(&server, all_get(clients, vec!["1 10000x".to_owned(), "2 ok".to_owned()])).await;
-    assert!((BUDGET..BUDGET + 3 * MIB).contains(&peak), "the peak was {peak}");
-}
-
-#[tokio::test(start_paused = true)]
-async fn half_sent_messages_do_not_keep_others_out() {
-    let (server, _) = start(|server| server.memory_budget(BUDGET));
-    let _stalled = crowd(&server, 10, &format!("echo {}", "x".repeat(700_000))).await;
-    settle().await;
-    let (mut client, began) = (Client::attach(&server), Instant::now());
-    assert_eq!(client.call("echo small").await, "small");
-    assert_eq!(began.elapsed(), Duration::ZERO);
-
-    let large = async { assert_eq!(client.call(&format!("echo {}", "x".repeat(MIB))).await, "1048576x") };
-    assert!(peak_during(&server, large).await < BUDGET + 2 * MIB);
-    assert!(began.elapsed() < Duration::from_secs(10), "well before the stall timeout");
-    assert!(stats(&server).closes(Close::Memory) > 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_largest_stalled_holder_is_closed_first() {
-    let (server, _) = start(|server| server.memory_budget(BUDGET));
-    let mut small = crowd(&server, 1, "blob 200000\n").await;
-    let mut large = crowd(&server, 1, "blob 3000000\n").await;
-    sleep(millis(1000)).await;
-    assert_eq!(stats(&server).connections, 2, "nobody needs the memory yet");
-    let needy = crowd(&server, 1, "sleep 5000\nblob 1\n").await;
-    all_get(needy, vec!["1 ok".to_owned(), "2 1x".to_owned()]).await;
-    assert_eq!(large[0].next().await, None);
-    assert_eq!(small[0].replies(1).await, ["1 200000x"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,12 +148,8 @@ async fn workers_do_not_run_ahead_of_the_budget() {
     let mut client = Client::attach(&server);
     client.send("wait 0 500000\n".to_owned() + &"block 0 500000\n".repeat(40)).await;
     until(|| stats(&server).calls_in_flight == 41).await;
-    for held in 1..=7 {
-        probe.unblock(1);
-        until(|| stats(&server).unsent_bytes > held * 500_000).await;
-    }
-    probe.unblock(33);
-    until(|| stats(&server).pools[0].queued + stats(&server).pools[0].busy == 0).await;
+    probe.unblock(40);
+    until(|| probe.started() > 2 && stats(&server).pools[0].queued + stats(&server).pools[0].busy == 0).await;
     assert!(probe.started() <= 9, "{} calls ran", probe.started());
     probe.gate.add_permits(1);
     assert_eq!(client.replies(41).await, numbered(41, "500000x"));
@@ -160,7 +175,7 @@ async fn what_a_handler_holds_is_counted_and_comes_back_after_a_panic() {
     let mut client = Client::attach(&server);
     client.send("panic 10 5000000\n").await;
     settle().await;
-    assert!(stats(&server).memory_held > 5_000_000);
+    assert!(stats(&server).memory_held >= 5_000_000);
     assert_eq!(client.replies(1).await, ["1 the handler panicked"]);
     assert!(holds_nothing(&server));
 }
@@ -191,42 +206,4 @@ async fn an_endless_message_is_cut_off() {
     let mut client = crowd(&server, 1, &format!("echo a\necho {}", "x".repeat(MIB))).await.remove(0);
     assert_eq!(client.rest().await, ["1 a"]);
     assert_eq!(stats(&server).closes(Close::Protocol), 1);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_call_on_the_overdraft_may_wait_for_one_that_is_held_back() {
-    let (server, _) = start(|server| server.memory_budget(MIB));
-    let mut holder = crowd(&server, 1, "lock 0\n").await.remove(0);
-    let _ballast = crowd(&server, 1, "wait 1100000\n").await;
-    sleep(millis(10)).await;
-    let mut waiter = crowd(&server, 1, &format!("lock 0 0 {}\n", "x".repeat(200 * KIB))).await.remove(0);
-    let began = Instant::now();
-    assert_eq!([holder.replies(1).await, waiter.replies(1).await], [["1 ok"], ["1 ok"]]);
-    assert!(began.elapsed() < millis(220), "it took {:?}", began.elapsed());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_reply_made_on_the_pass_does_not_hold_back_the_call_that_it_waits_for() {
-    let (server, _) = start(|server| server.memory_budget(MIB));
-    let mut client = crowd(&server, 1, "sleep 500\nsleep 100 100000\n").await.remove(0);
-    settle().await;
-    let _ballast = crowd(&server, 1, "wait 1100000\n").await;
-    settle().await;
-    let _overdrawn = crowd(&server, 1, &format!("wait 0 0 {}\n", "x".repeat(200 * KIB))).await;
-    let began = Instant::now();
-    assert_eq!(client.replies(2).await, ["1 ok", "2 100000x"]);
-    assert!(began.elapsed() < millis(510), "it took {:?}", began.elapsed());
-}
-
-#[tokio::test(start_paused = true)]
-async fn calls_whose_oldest_waits_for_them_all_spend_the_reserve_or_are_closed() {
-    for (reply_size, is_answered) in [(40_000, true), (400_000, false)] {
-        let (server, _) = start(|server| server.memory_budget(BUDGET));
-        let mut client =
-            crowd(&server, 1, &("lock 50\n".to_owned() + &format!("lock 1 {reply_size}\n").repeat(8))).await;
-        settle().await;
-        let _ballast = crowd(&server, 1, &format!("wait {}\n", BUDGET * 3 / 4)).await;
-        assert_eq!(client[0].next().await.is_some(), is_answered);
-        assert_eq!(stats(&server).closes(Close::Memory), u64::from(!is_answered));
-    }
 }

@@ -1,6 +1,6 @@
 use std::sync::atomic::Ordering::SeqCst;
 
-use tideweir::Disconnected;
+use tideweir::{Broadcast, Disconnected, Order, Slow};
 use tokio::time::sleep;
 
 use crate::lines::*;
@@ -13,6 +13,27 @@ async fn parts_leave_in_their_calls_turn() {
         client.replies(10).await,
         ["1 ok", "2 1x", "2 1x", "2 end", "3 2x", "3 end", "4 3x", "4 3x", "4 end", "5 a"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_method_that_says_it_streams_starts_only_when_its_parts_can_leave() {
+    for (order, started) in [(Order::InOrder, 1), (Order::Any, 2)] {
+        let (server, probe) = start(|server| server.order(order).streaming("blob"));
+        let _client = crowd(&server, 1, "wait\nblob 1\n").await;
+        settle().await;
+        assert_eq!(probe.started(), started);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broadcast_is_counted_once() {
+    let ((server, probe), room) = (start(|server| server), Broadcast::new(Slow::Wait));
+    let _deaf = crowd(&server, 20, "subscribe\n").await;
+    settle().await;
+    probe.pushers.lock().unwrap().iter().for_each(|pusher| assert!(room.subscribe(pusher.connection())));
+    assert_eq!(room.send(vec![b'x'; MIB]).await, 20);
+    settle().await;
+    assert_eq!(stats(&server).memory_held, MIB);
 }
 
 #[tokio::test(start_paused = true)]

@@ -148,9 +148,7 @@ impl<C: ClientCodec> Driver<C> {
 
     #[inline]
     fn read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        if let Some(size) = self.input.size_for_next_read(ReadBuf::READ_SIZE) {
-            self.input.grow_to(size);
-        }
+        self.input.grow_as_earned();
         self.input.poll_fill(cx, &mut self.stream)
     }
 
@@ -160,6 +158,7 @@ impl<C: ClientCodec> Driver<C> {
         let memory = state.memory.as_mut().map(|it| (it.budgets.replies.clone(), mem::take(&mut it.incoming)));
         let (budget, held) = memory.unzip();
         let (mut held, bytes) = (held.unwrap_or_default(), chore.memory().saturating_add(input.memory()));
+        held.shrink(input.memory());
         Box::pin(async move {
             if let Some(budget) = budget.filter(|_| chore.memory() > 0) {
                 poll_fn(|cx| if held.poll_grow(&budget, bytes, cx.waker()) { Poll::Ready(()) } else { Poll::Pending })
