@@ -40,8 +40,8 @@ pub fn keep_resident_near(budget: usize) {
 }
 
 fn purge_for_ever() {
-    let statm = File::open("/proc/self/statm").ok();
-    let resident = || statm.as_ref().and_then(resident_bytes);
+    let status = File::open("/proc/self/status").ok();
+    let resident = || status.as_ref().and_then(resident_bytes);
     let mut next_round = Instant::now() + PERIOD;
     loop {
         let live = resident().unwrap_or(0);
@@ -71,12 +71,11 @@ fn ceiling(budget: usize, live: usize) -> usize {
     live.max(budget.saturating_add(budget / 2)).saturating_add((budget / 4).max(SMALLEST_GAIN))
 }
 
-/// The second number in `statm` is the count of resident pages.
-fn resident_bytes(statm: &File) -> Option<usize> {
-    let mut text = [0; 128];
-    let len = statm.read_at(&mut text, 0).ok()?;
-    let pages: usize = str::from_utf8(&text[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size())
+fn resident_bytes(status: &File) -> Option<usize> {
+    let mut text = [0; 4096];
+    let len = status.read_at(&mut text, 0).ok()?;
+    let kib = str::from_utf8(&text[..len]).ok()?.split_once("VmRSS:")?.1.split_whitespace().next()?;
+    Some(kib.parse::<usize>().ok()? << 10)
 }
 
 /// Before mimalloc refuses a request, it returns all its free pages to the system. A request that cannot be met is

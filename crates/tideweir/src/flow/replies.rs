@@ -233,7 +233,8 @@ impl Replies {
                     self.ready.append(bytes);
                 }
             }
-            for mut cover in self.waiting.remove(&self.first).into_iter().flatten() {
+            let covers = if self.waiting.is_empty() { None } else { self.waiting.remove(&self.first) };
+            for mut cover in covers.into_iter().flatten() {
                 if let Some(charge) = &mut cover.charge {
                     charge.work.set_ready();
                 }

@@ -3,7 +3,7 @@
 mod fair;
 mod threads;
 
-pub(crate) use threads::{Job, NoRoom, Terms, Workers};
+pub(crate) use threads::{Job, NoRoom, Terms, Vacancy, Workers};
 
 /// A named set of threads with a bounded queue, for work that must stay off the I/O threads.
 ///

@@ -1,5 +1,6 @@
 //! A connection's calls. This file admits them, in order; [`running`] takes over once they have started.
 
+mod answers;
 mod candidate;
 mod handler;
 #[cfg(test)]
@@ -25,7 +26,7 @@ use crate::flow::{GuessKey, Memory, Place, Reservation, SMALL, Ticket, Valve};
 use crate::server::Shared;
 use crate::server::settings::FOREVER;
 use crate::stats::Pause;
-use crate::workers::{NoRoom, Terms};
+use crate::workers::{NoRoom, Terms, Vacancy};
 
 /// A request of up to this size is charged twice, for what its handler may decode from it without unpacking.
 const DECODED_IN_PLACE: usize = 4 << 10;
@@ -73,7 +74,7 @@ impl<S: Host> Calls<S> {
 
     /// Whether others wait for memory that its small calls or its next call hold.
     pub(super) fn is_wanted(&self) -> bool {
-        self.running.is_wanted() || matches!(&self.waiting, Some(Waiting::Here(next)) if next.is_wanted())
+        self.running.answers.is_wanted() || matches!(&self.waiting, Some(Waiting::Here(next)) if next.is_wanted())
     }
 
     /// Readies it for another connection, and returns how many slots it has.
@@ -160,7 +161,7 @@ impl<S: Host> Calls<S> {
         let needed = plan.overhead + plan.allowance;
         !call.packed
             && needed <= SMALL
-            && self.running.has_lease(turn, writer, needed)
+            && self.running.answers.has_lease(turn, writer.replies(), needed)
             && !Running::is_unwanted(turn, writer, plan)
             && self.pause_for_calls(turn, plan).is_none()
             && turn.permits.acquire(self.running.len(), plan.exempt, turn.cx.waker())
@@ -174,8 +175,8 @@ impl<S: Host> Calls<S> {
         call: CallOf<S>,
         plan: Plan,
     ) -> Next {
-        if plan.pool.is_some() {
-            return self.start_on_pool(turn, writer, call, plan);
+        if let Some(pool) = plan.pool {
+            return self.start_on_pool(turn, writer, pool as usize, call, plan);
         }
         self.running.start(turn, writer, call, plan, None);
         Continue(())
@@ -274,7 +275,7 @@ impl<S: Host> Calls<S> {
     fn try_candidate(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, mut next: Candidate<S>) -> Next {
         if next.is_broken() || Running::is_unwanted(turn, writer, &next.plan) {
             let failure = if next.is_broken() { Failure::Panicked } else { Failure::Overloaded };
-            self.running.fail(turn, writer, None, next.call.tag, next.plan, failure);
+            self.running.answers.fail(turn, writer, None, next.call.tag, next.plan, failure);
             return Continue(());
         }
         let unsent = (!writer.takes_calls(turn)).then_some(Pause::Unsent);
@@ -298,11 +299,17 @@ impl<S: Host> Calls<S> {
         if !turn.permits.acquire(self.running.len(), next.plan.exempt, turn.cx.waker()) {
             return self.keep(next, Pause::ServerCalls);
         }
-        if next.plan.pool.is_some() {
-            return self.queue(turn, writer, next);
+        match next.plan.pool.map(|pool| self.vacancy(turn, pool as usize, &next.plan)) {
+            Some(Err(no_room)) => return self.turn_away(turn, writer, next, no_room),
+            Some(Ok(vacancy)) => {
+                let charge = next.take_charge();
+                vacancy.fill(self.running.start_elsewhere(turn, writer, next.call, next.plan, charge));
+            }
+            None => {
+                let charge = next.take_charge();
+                self.running.start(turn, writer, next.call, next.plan, charge);
+            }
         }
-        let charge = next.take_charge();
-        self.running.start(turn, writer, next.call, next.plan, charge);
         Continue(())
     }
 
@@ -321,10 +328,13 @@ impl<S: Host> Calls<S> {
         let first = Memory::first_allowance(next.size).max(if is_due { 0 } else { settings.first_reply_guess });
         next.plan.allowance = memory.allowance(next.plan.guess).unwrap_or(first);
         let needed = next.plan.overhead.saturating_add(next.plan.allowance);
-        if needed <= SMALL && next.is_plain() && self.running.tab_allows(turn, writer, needed) {
+        if needed <= SMALL && next.is_plain() && self.running.answers.tab_allows(turn, writer.replies(), needed) {
             next.stop_reserving();
             Poll::Ready(true)
-        } else if needed > SMALL && !is_due && self.running.reserved().saturating_add(needed) > memory.most_ahead {
+        } else if needed > SMALL
+            && !is_due
+            && self.running.answers.reserved().saturating_add(needed) > memory.most_ahead
+        {
             next.stop_reserving();
             Poll::Pending
         } else {
@@ -333,30 +343,41 @@ impl<S: Host> Calls<S> {
     }
 
     #[inline(never)]
-    fn start_on_pool(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, call: CallOf<S>, plan: Plan) -> Next {
-        self.queue(turn, writer, Candidate::new(call, plan, 0, Reservation::default()))
+    fn start_on_pool(
+        &mut self,
+        turn: &mut Turn<'_, '_, S>,
+        writer: &mut Writer,
+        pool: usize,
+        call: CallOf<S>,
+        plan: Plan,
+    ) -> Next {
+        match self.vacancy(turn, pool, &plan) {
+            Ok(vacancy) => vacancy.fill(self.running.start_elsewhere(turn, writer, call, plan, None)),
+            Err(no_room) => {
+                return self.turn_away(turn, writer, Candidate::new(call, plan, 0, Default::default()), no_room);
+            }
+        }
+        Continue(())
     }
 
     #[inline(always)]
-    fn queue(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, mut next: Candidate<S>) -> Next {
-        let (server, Plan { start_by, oneway, pool, .. }) = (turn.server, next.plan);
-        let pool = pool.expect("the call belongs on a pool") as usize;
+    fn vacancy<'a>(&mut self, turn: &Turn<'a, '_, S>, pool: usize, plan: &Plan) -> Result<Vacancy<'a>, NoRoom> {
         self.running.will_queue_on(turn, pool);
         if let Some((other, mut ticket)) = self.pool_ticket.take_if(|(other, _)| *other != pool) {
-            server.pools[other].stop_waiting(&mut ticket);
+            turn.server.pools[other].stop_waiting(&mut ticket);
         }
         let (_, ticket) = self.pool_ticket.get_or_insert((pool, Ticket::default()));
+        let Plan { start_by, oneway, .. } = *plan;
         let terms = Terms { flow: turn.connection.id(), queued_at: turn.clock.now(), start_by, oneway };
-        match server.pools[pool].admit(terms, ticket, turn.cx.waker()) {
-            Ok(vacancy) => {
-                let charge = next.take_charge();
-                vacancy.fill(self.running.start_elsewhere(turn, writer, next.call, next.plan, charge));
-            }
-            Err(NoRoom::Hopeless) => {
-                self.running.fail(turn, writer, None, next.call.tag, next.plan, Failure::Overloaded)
-            }
-            Err(NoRoom::Full) => return self.keep(next, Pause::Pool),
+        turn.server.pools[pool].admit(terms, ticket, turn.cx.waker())
+    }
+
+    #[inline(never)]
+    fn turn_away(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, next: Candidate<S>, why: NoRoom) -> Next {
+        if let NoRoom::Full = why {
+            return self.keep(next, Pause::Pool);
         }
+        self.running.answers.fail(turn, writer, None, next.call.tag, next.plan, Failure::Overloaded);
         Continue(())
     }
 

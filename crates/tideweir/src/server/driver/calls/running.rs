@@ -1,55 +1,43 @@
-//! Polling the calls that have been admitted, and turning what they produce into bytes within the budget.
+//! Polling the calls that have been admitted, on this thread or on their pools.
 
 use std::mem;
 use std::task::{Poll, Waker};
 
-use bytes::Bytes;
 use tokio::time::Instant;
 
+use super::answers::Answers;
 use super::handler::Outcome;
 use super::plan::Plan;
 use super::slots::{Occupant, Slots};
 use crate::Context;
-use crate::buffer::WriteBuf;
-use crate::codec::{Call, Failure, Headers, ServerCodec};
-use crate::flow::{Charge, Gate, Place, Reservation, SMALL, Tab};
-use crate::server::driver::host::{CallOf, Host, RequestOf, ResponseOf, TagOf};
+use crate::codec::{Call, Failure, Headers};
+use crate::flow::{Charge, Gate, Place, Reservation, SMALL};
+use crate::server::driver::host::{CallOf, Host, RequestOf, ResponseOf};
 use crate::server::driver::turn::Turn;
 use crate::server::driver::writer::Writer;
-use crate::stats::{Close, Tally};
 use crate::workers::Job;
 
 pub(super) struct Running<S: Host> {
     slots: Slots<S>,
-    /// Pays for the small calls and their replies.
-    tab: Tab,
+    pub(super) answers: Answers,
     /// Counts what handlers hold, send and push.
     heap: Reservation,
     /// The wait of the polls that this round has postponed. The last round's is kept meanwhile, so that no admission
     /// slips in between.
     gate: Gate,
     last_gate: Gate,
-    tally: Tally,
     /// A pool that has been given jobs and whose threads have not been told.
     queued_on: Option<usize>,
     /// When the first call in a pool's queue becomes overdue.
     shed_at: Option<Instant>,
 }
 
-/// What encoding added to a buffer.
-#[derive(Clone, Copy)]
-struct Encoded {
-    len: usize,
-    /// The memory that it takes. A small reply that shares a buffer with others counts as its length.
-    size: usize,
-}
-
 impl<S: Host> Running<S> {
     pub(super) const SLOT_MEMORY: usize = Slots::<S>::MEMORY;
 
     pub(super) fn new() -> Self {
-        let (tab, heap, gate, last_gate, tally) = Default::default();
-        Self { slots: Slots::new(), tab, heap, gate, last_gate, tally, queued_on: None, shed_at: None }
+        let (answers, heap, gate, last_gate) = Default::default();
+        Self { slots: Slots::new(), answers, heap, gate, last_gate, queued_on: None, shed_at: None }
     }
 
     #[inline]
@@ -67,33 +55,15 @@ impl<S: Host> Running<S> {
         self.gate.is_waiting()
     }
 
-    /// The work memory that its calls have reserved for themselves.
-    pub(super) fn reserved(&self) -> usize {
-        self.slots.reserved()
-    }
-
-    pub(super) fn is_wanted(&self) -> bool {
-        self.tab.is_wanted()
-    }
-
     #[inline]
     pub(super) fn recycle(&mut self) -> usize {
-        (self.tab, self.heap, self.shed_at) = Default::default();
+        (self.heap, self.shed_at) = Default::default();
         self.slots.capacity()
     }
 
     #[inline]
     pub(super) fn listen(&self, task: &Waker) -> bool {
         self.slots.len() > 0 && self.slots.listen(task)
-    }
-
-    #[inline(always)]
-    pub(super) fn has_lease(&self, turn: &Turn<'_, '_, S>, writer: &mut Writer, more: usize) -> bool {
-        self.tab.has_lease(&turn.server.memory.work, self.on_tab(writer) + more)
-    }
-
-    pub(super) fn tab_allows(&mut self, turn: &Turn<'_, '_, S>, writer: &mut Writer, more: usize) -> bool {
-        self.tab.allows(&turn.server.memory.work, self.on_tab(writer), more)
     }
 
     /// Whether a call that has not started is overdue, or its caller is known to have gone.
@@ -122,13 +92,16 @@ impl<S: Host> Running<S> {
     ) {
         let slot = self.load(turn, request, headers, &plan);
         match self.slots.handler(slot).start() {
-            Poll::Ready(Some(response)) => self.answer(turn, writer, slot, Occupant { tag, plan, charge }, response),
-            Poll::Ready(None) => self.fail(turn, writer, Some(slot), tag, plan, Failure::Panicked),
+            Poll::Ready(Some(response)) => {
+                self.answers.answer(turn, writer, slot, Occupant { tag, plan, charge }, response)
+            }
+            Poll::Ready(None) => self.fail(turn, writer, slot, Occupant { tag, plan, charge }, Failure::Panicked),
             Poll::Pending => self.occupy(turn, writer, Occupant { tag, plan: Plan { started: true, ..plan }, charge }),
         }
     }
 
     /// Returns the job that runs a call on its pool.
+    #[inline(always)]
     pub(super) fn start_elsewhere(
         &mut self,
         turn: &mut Turn<'_, '_, S>,
@@ -192,51 +165,12 @@ impl<S: Host> Running<S> {
         }
     }
 
-    /// Answers a call that has no response. It has left `slot`, or never had one.
-    #[inline(never)]
-    pub(super) fn fail(
-        &mut self,
-        turn: &mut Turn<'_, '_, S>,
-        writer: &mut Writer,
-        slot: Option<u32>,
-        mut tag: TagOf<S>,
-        plan: Plan,
-        failure: Failure,
-    ) {
-        if let Some(slot) = slot {
-            self.slots.handler(slot).clear();
-            tag = self.forward_before_reply(turn, writer, slot, tag, plan.place);
-        }
-        let (run, replies) = (self.tally.run(plan.method, plan.arrived), writer.replies());
-        if failure != Failure::Overloaded {
-            (run.calls, run.errors) = (run.calls + 1, run.errors + 1);
-            let method = turn.server.routes.names().nth(plan.method as usize).unwrap_or_default();
-            turn.connection.warn(format_args!("a call of {method} failed: {failure}"));
-        } else if !replies.is_cut() {
-            run.refused += 1;
-        }
-        if !plan.oneway && !replies.is_cut() {
-            let encoded = turn.codec.encode_failure(tag, failure, replies.open(plan.place));
-            replies.close(plan.place);
-            if let Err(error) = encoded {
-                turn.close_for(Close::Protocol, error);
-                replies.end_at(plan.place);
-            }
-        }
-        replies.finish(plan.place);
-    }
-
     /// Tells the budget what the connection holds, with `more` on its tab. Says whether any call has finished.
     #[inline]
     pub(super) fn settle(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, more: usize) -> bool {
         self.last_gate = Gate::default();
-        self.tab.settle(&turn.server.memory.work, self.on_tab(writer) + more);
         self.count_heap(turn);
-        let has_finished = !self.tally.is_empty();
-        if has_finished {
-            turn.server.recorder.record(&mut self.tally, turn.clock.read());
-        }
-        has_finished
+        self.answers.settle(turn, writer.replies(), more)
     }
 
     pub(super) fn shed_overdue(&mut self, turn: &mut Turn<'_, '_, S>) {
@@ -256,14 +190,9 @@ impl<S: Host> Running<S> {
     pub(super) fn abandon(&mut self, turn: &mut Turn<'_, '_, S>) {
         for slot in self.slots.abandonable() {
             self.slots.handler(slot).clear();
-            self.slots.vacate(slot);
+            self.vacate(slot);
             turn.clock.run_again();
         }
-    }
-
-    #[inline(always)]
-    fn on_tab(&self, writer: &mut Writer) -> usize {
-        self.slots.on_tab() + writer.replies().uncovered()
     }
 
     #[inline]
@@ -279,13 +208,27 @@ impl<S: Host> Running<S> {
         slot
     }
 
-    #[inline(never)]
+    #[inline]
     fn occupy(&mut self, turn: &Turn<'_, '_, S>, writer: &mut Writer, mut call: Occupant<S>) {
         if call.plan.place == Place::Back {
             call.plan.place = writer.replies().reserve();
         }
+        self.answers.count(&call, usize::wrapping_add);
         self.slots.occupy(call);
         self.count_heap(turn);
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, slot: u32) -> Occupant<S> {
+        let call = self.slots.vacate(slot);
+        self.answers.count(&call, usize::wrapping_sub);
+        call
+    }
+
+    #[cold]
+    fn fail(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, slot: u32, call: Occupant<S>, why: Failure) {
+        self.slots.handler(slot).clear();
+        self.answers.fail(turn, writer, Some(slot), call.tag, call.plan, why);
     }
 
     fn resume_woken(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer) -> bool {
@@ -322,138 +265,11 @@ impl<S: Host> Running<S> {
         poll: Poll<Result<ResponseOf<S>, Failure>>,
     ) {
         let Poll::Ready(result) = poll else { return self.slots.set_started(slot) };
-        let call = self.slots.vacate(slot);
+        let call = self.vacate(slot);
         match result {
-            Ok(response) => self.answer(turn, writer, slot, call, response),
-            Err(failure) => self.fail(turn, writer, Some(slot), call.tag, call.plan, failure),
+            Ok(response) => self.answers.answer(turn, writer, slot, call, response),
+            Err(failure) => self.fail(turn, writer, slot, call, failure),
         }
-    }
-
-    /// Encodes the reply to a call that has left `slot` into its place.
-    #[inline(always)]
-    fn answer(
-        &mut self,
-        turn: &mut Turn<'_, '_, S>,
-        writer: &mut Writer,
-        slot: u32,
-        Occupant { mut tag, plan, mut charge }: Occupant<S>,
-        response: ResponseOf<S>,
-    ) {
-        if S::Codec::is_refusal(&response) {
-            return self.fail(turn, writer, Some(slot), tag, plan, Failure::Overloaded);
-        }
-        if !writer.replies().is_due(plan.place)
-            && let size = S::Codec::memory_of(&response)
-            && size > plan.allowance
-            && !self.make_room(turn, writer, &plan, &mut charge, size)
-        {
-            return self.fail(turn, writer, Some(slot), tag, plan, Failure::NoRoom);
-        }
-        if turn.connection.outbox().is_some() {
-            tag = self.forward_before_reply(turn, writer, slot, tag, plan.place);
-        }
-        let run = self.tally.run(plan.method, plan.arrived);
-        run.calls += 1;
-        run.errors += u64::from(S::Codec::is_error(&response));
-        if !plan.oneway {
-            let is_last = turn.codec.is_last(&tag, &response);
-            let encoded = Self::encode(
-                writer,
-                plan.place,
-                #[inline(always)]
-                |out| turn.codec.encode(tag, response, out),
-            );
-            turn.server.memory.guess(plan.guess).observe(encoded.size);
-            if encoded.size > plan.allowance || charge.is_some() {
-                self.cover(turn, writer, plan.place, encoded, charge, plan.overhead);
-            }
-            if is_last {
-                writer.replies().end_at(plan.place);
-            }
-        }
-        writer.replies().finish(plan.place);
-    }
-
-    #[inline(always)]
-    fn encode(writer: &mut Writer, place: Place, encode: impl FnOnce(&mut WriteBuf)) -> Encoded {
-        let out = writer.replies().open(place);
-        let (len, memory) = (out.len(), out.memory());
-        encode(out);
-        let (len, memory) = (out.len() - len, out.memory().saturating_sub(memory));
-        writer.replies().close(place);
-        let has_own_buffer = len > SMALL || (matches!(place, Place::Reserved(_)) && !writer.replies().is_due(place));
-        Encoded { len, size: if has_own_buffer { len.max(memory) } else { len } }
-    }
-
-    /// Finds room for a reply of about `size`, which is past its allowance and cannot leave yet.
-    #[cold]
-    fn make_room(
-        &mut self,
-        turn: &Turn<'_, '_, S>,
-        writer: &mut Writer,
-        plan: &Plan,
-        charge: &mut Option<Box<Charge>>,
-        size: usize,
-    ) -> bool {
-        let memory = &turn.server.memory;
-        let has_room = (charge.is_none() && size <= SMALL && self.tab_allows(turn, writer, size))
-            || charge.get_or_insert_default().work.cover_reply(&memory.work, size, false);
-        if !has_room {
-            memory.guess(plan.guess).observe(size);
-            turn.server.recorder.dropped_reply();
-        }
-        has_room
-    }
-
-    /// Pays for what was just encoded into `place` until it is sent, with the call's `charge` if it has one.
-    #[inline(never)]
-    fn cover(
-        &mut self,
-        turn: &mut Turn<'_, '_, S>,
-        writer: &mut Writer,
-        place: Place,
-        Encoded { len, size }: Encoded,
-        charge: Option<Box<Charge>>,
-        overhead: usize,
-    ) {
-        let budget = &turn.server.memory.work;
-        let on_tab = self.on_tab(writer).saturating_sub(size);
-        if writer.replies().is_cut() || (charge.is_none() && size <= SMALL && self.tab.allows(budget, on_tab, size)) {
-            return;
-        }
-        // A large reply may share the bytes of its request, and so keep all of them alive.
-        let (mut charge, may_share) = (charge.unwrap_or_default(), len >= WriteBuf::LINK_FROM);
-        if !may_share {
-            charge.input = Reservation::default();
-        }
-        let (is_due, reserved) = (writer.replies().is_due(place), charge.work.bytes());
-        let fits = charge.work.cover_reply(budget, size + if may_share { overhead } else { 0 }, is_due);
-        // What a codec adds around a response is no reason to drop it, and goes on the tab.
-        if fits || is_due || len <= reserved + SMALL {
-            return writer.replies().cover(place, size.min(charge.work.bytes()), Some(charge));
-        }
-        // The codec did not say how large the response was, and now that it is encoded it cannot fail alone.
-        turn.server.recorder.dropped_reply();
-        turn.close_for(Close::Memory, format_args!("memory_budget has no room for a reply of {len} bytes"));
-        writer.replies().end_at(Place::Front);
-    }
-
-    /// What a handler sent or pushed leaves before its reply.
-    #[inline(never)]
-    fn forward_before_reply(
-        &mut self,
-        turn: &mut Turn<'_, '_, S>,
-        writer: &mut Writer,
-        slot: u32,
-        mut tag: TagOf<S>,
-        place: Place,
-    ) -> TagOf<S> {
-        writer.take_pushed(turn);
-        if let Some((_, part)) = turn.connection.outbox().and_then(|it| it.take_part(|sender, _| sender == slot)) {
-            let encoded = Self::encode_part(turn, writer, &mut tag, place, part);
-            self.cover(turn, writer, place, encoded, None, 0);
-        }
-        tag
     }
 
     fn forward_parts(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer) -> bool {
@@ -465,22 +281,11 @@ impl<S: Host> Running<S> {
                     && ((len <= SMALL && budget.has_room()) || self.gate.allows(budget, len, false, turn.cx.waker()))
             };
             let Some((slot, part)) = outbox.take_part(may_leave) else { break };
-            if let Some(Occupant { tag, plan: Plan { place, .. }, .. }) = self.slots.occupant(slot) {
-                let (place, encoded) = (*place, Self::encode_part(turn, writer, tag, *place, part));
-                self.cover(turn, writer, place, encoded, None, 0);
+            if let Some(call) = self.slots.occupant(slot) {
+                self.answers.send_part(turn, writer, &mut call.tag, call.plan.place, part);
             }
             took_part = true;
         }
         took_part
-    }
-
-    fn encode_part(
-        turn: &mut Turn<'_, '_, S>,
-        to: &mut Writer,
-        tag: &mut TagOf<S>,
-        place: Place,
-        part: Bytes,
-    ) -> Encoded {
-        Self::encode(to, place, |out| turn.codec.encode_part(Some(tag), part, out))
     }
 }

@@ -16,8 +16,6 @@ pub(super) struct Slots<S: Host> {
     /// Calls that can go on.
     woken: VecDeque<u32>,
     returned: VecDeque<Returned<S>>,
-    on_tab: usize,
-    reserved: usize,
     away: usize,
     barriers: usize,
 }
@@ -43,7 +41,7 @@ impl<S: Host> Slots<S> {
 
     pub(super) fn new() -> Self {
         let (slots, free, woken, returned) = Default::default();
-        Self { slots, free, inbox: Inbox::new(), woken, returned, on_tab: 0, reserved: 0, away: 0, barriers: 0 }
+        Self { slots, free, inbox: Inbox::new(), woken, returned, away: 0, barriers: 0 }
     }
 
     #[inline]
@@ -53,17 +51,6 @@ impl<S: Host> Slots<S> {
 
     pub(super) fn capacity(&self) -> usize {
         self.slots.len()
-    }
-
-    /// The memory of the calls that have no reservation of their own.
-    #[inline]
-    pub(super) fn on_tab(&self) -> usize {
-        self.on_tab
-    }
-
-    /// The work memory of the others.
-    pub(super) fn reserved(&self) -> usize {
-        self.reserved
     }
 
     pub(super) fn any_away(&self) -> bool {
@@ -97,7 +84,7 @@ impl<S: Host> Slots<S> {
     #[inline]
     pub(super) fn occupy(&mut self, call: Occupant<S>) {
         let slot = self.free.pop().expect("the vacancy is still free");
-        self.count(&call, usize::wrapping_add);
+        self.barriers += usize::from(call.plan.barrier);
         self.slots[slot as usize].call = Some(call);
     }
 
@@ -105,17 +92,8 @@ impl<S: Host> Slots<S> {
     pub(super) fn vacate(&mut self, slot: u32) -> Occupant<S> {
         let call = self.slots[slot as usize].call.take().expect("the slot is occupied");
         self.free.push(slot);
-        self.count(&call, usize::wrapping_sub);
+        self.barriers -= usize::from(call.plan.barrier);
         call
-    }
-
-    #[inline(always)]
-    fn count(&mut self, Occupant { plan, charge, .. }: &Occupant<S>, apply: fn(usize, usize) -> usize) {
-        match charge {
-            Some(charge) => self.reserved = apply(self.reserved, charge.work.bytes()),
-            None => self.on_tab = apply(self.on_tab, plan.overhead + plan.allowance),
-        }
-        self.barriers = apply(self.barriers, usize::from(plan.barrier));
     }
 
     #[inline]
