@@ -1,5 +1,7 @@
 //! The memory budget, where calls are translated.
 
+use std::time::Duration;
+
 use tideweir::buffer::WriteBuf;
 use tideweir::codec::{ClientCodec, Envelope};
 use tideweir_thrift::{Call, Client, Protocol, Transport};
@@ -32,12 +34,14 @@ fn large_compressed_calls_are_inflated_only_as_the_budget_allows() {
     let (proxy, bytes) = (proxy_to(&backend, "inflated.toml", ""), deflated(&call));
     let mut clients = [(); 4].map(|()| proxy.connect());
     clients.iter_mut().for_each(|client| client.write(&bytes));
-    // A call's connection to the backend opens when it has been inflated, and the call is held until it is read.
+    // A call's connection to the backend opens when it has been inflated, and the call is held until it is answered.
     let mut read = Vec::new();
     for _ in &clients {
         let mut server = backend.accept();
         assert_eq!(backend.accept_all().count(), 0, "two calls of twice the budget are held at once");
-        assert!(server.receive().body == call.body);
+        let arrived = server.receive();
+        assert!(arrived.body == call.body);
+        server.send(&Message::call("echo", arrived.id).reply());
         read.push(server);
     }
 }
@@ -61,7 +65,7 @@ fn small_compressed_calls_are_inflated_only_as_the_backend_takes_them() {
 }
 
 #[test]
-fn a_reply_that_is_not_read_counts_and_gives_way_to_others() {
+fn a_reply_that_is_not_read_counts_and_is_not_lost() {
     let (backend, large) = (Backend::new(), call_of(4 << 20).reply());
     let proxy = proxy_to(&backend, "unread.toml", "");
     let reply = large.clone();
@@ -70,8 +74,11 @@ fn a_reply_that_is_not_read_counts_and_gives_way_to_others() {
     deaf.write(&call_of(1).unframed());
     deaf.expect(&large.unframed()[..4]);
     polite.write(&call_of(1).unframed());
+    polite.0.set_read_timeout(Some(Duration::from_millis(1500))).unwrap();
+    assert!(polite.0.peek(&mut [0]).is_err(), "two replies of twice the budget are held at once");
+    polite.0.set_read_timeout(Some(super::PATIENCE)).unwrap();
+    deaf.expect(&large.unframed()[4..]);
     polite.expect(&large.unframed());
-    proxy.logged("and memory is short");
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Peer {
         self.past_probes().unwrap()
     }
 
-    fn past_probes(&mut self) -> io::Result<Message> {
+    pub fn past_probes(&mut self) -> io::Result<Message> {
         loop {
             match self.try_receive()? {
                 probe if probe.name.ends_with(PROBE) => {}

@@ -1,8 +1,9 @@
 //! The default mode, in which each client has its own connection.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::thread;
+use std::time::Duration;
 
 use rustix::net::SendFlags;
 use rustix::process::Signal;
@@ -98,12 +99,16 @@ fn a_side_that_does_not_read_stops_the_other() {
         let (_proxy, backend, mut client) = connected(flags);
         client.write(&Message::call("blob", 0).framed().repeat(1000));
         let mut server = backend.accept();
-        let calls: Vec<_> = (0..1000).map(|_| server.receive()).collect();
-        server.0.set_write_timeout(Some(std::time::Duration::from_millis(500))).unwrap();
-        let send = |call: &&Message| {
-            std::io::Write::write_all(&mut &server.0, &Message { id: call.id, ..large.reply() }.framed()).is_ok()
-        };
-        assert!(calls.iter().take_while(send).count() < 100);
+        server.0.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
+        let mut next = Some(server.receive());
+        server.0.set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+        let mut sent = 0;
+        while let Some(call) = next
+            && server.0.write_all(&Message { id: call.id, ..large.reply() }.framed()).is_ok()
+        {
+            (sent, next) = (sent + 1, server.past_probes().ok());
+        }
+        assert!(sent < 100, "{flags:?}: the proxy took {sent} MiB");
     }
 }
 
