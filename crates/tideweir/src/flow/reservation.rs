@@ -93,7 +93,7 @@ impl Budget {
         let result = change(&mut state);
         let is_overflowing = state.lanes.is_overflowing();
         if !state.gated.is_empty()
-            && (state.lanes.total() < total || was_overflowing > is_overflowing || had_ready != ready(&state))
+            && (state.lanes.total() < total || (was_overflowing && !is_overflowing) || had_ready != ready(&state))
         {
             state.gated.values().for_each(Waker::wake_by_ref);
         }

@@ -42,6 +42,7 @@ pub(super) struct Calls<S: Host> {
     gives_way: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each call that waits an allocation")]
 enum Waiting<S: Host> {
     Here(Candidate<S>),
     Away(Unpacking<S>),
