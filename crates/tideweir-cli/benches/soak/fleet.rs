@@ -42,7 +42,8 @@ impl Fleet {
         let relay = ["proxy", "--backend", &steady.address, &mortal[0].address, &mortal[1].address];
         let share = [&relay[..], &["--share", "--idl", IDL, "--idempotent", "echo", "--max-in-flight", "48"]].concat();
         let (relay, share) = (Process::start(&relay, &any_port)?, Process::start(&share, &any_port)?);
-        let routed = Process::start_routed(&[&steady.address, &mortal[0].address, &mortal[1].address], &any_port)?;
+        // Its many lasting connections would gather on the backend that is never killed, which would look like a leak.
+        let routed = Process::start_routed(&[&mortal[0].address, &mortal[1].address], &any_port)?;
 
         let lasting = vec![
             ("demo", direct),
