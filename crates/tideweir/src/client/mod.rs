@@ -51,6 +51,8 @@ pub use fan_out::{FanOut, fan_out};
 pub use handle::Client;
 pub use middleware::{Answer, Middleware, Next};
 pub use offload::offload;
+#[cfg(feature = "simulation")]
+pub use offload::simulate_offload;
 pub use options::{Options, Pipelining};
 pub use stats::{BackendStats, Stats};
 pub use tunnel::Tunnel;

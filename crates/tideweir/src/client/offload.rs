@@ -8,10 +8,27 @@ static FREE_CORES: LazyLock<Mutex<usize>> =
     LazyLock::new(|| Mutex::new(thread::available_parallelism().map_or(1, usize::from)));
 static FREED: Condvar = Condvar::new();
 
+#[cfg(feature = "simulation")]
+thread_local! {
+    static IS_SIMULATED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Makes [`offload`] on this thread take a random time on its clock, instead of using another thread.
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub fn simulate_offload() {
+    IS_SIMULATED.set(true);
+}
+
 /// Runs heavy work, such as decoding a large reply, off the I/O thread. The process runs one such job for each core.
 ///
 /// The work must not wait for anything. If the future is dropped before the work has begun, the work is skipped.
 pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    #[cfg(feature = "simulation")]
+    if IS_SIMULATED.get() {
+        tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(..4))).await;
+        return work();
+    }
     let Ok(runtime) = Handle::try_current() else { return work() };
     let caller = Arc::new(());
     let wanted = Arc::downgrade(&caller);
