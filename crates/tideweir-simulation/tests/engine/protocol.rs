@@ -6,9 +6,9 @@ use bytes::{Buf, Bytes};
 use tideweir::buffer::{ReadBuf, WriteBuf};
 use tideweir::codec::ProtocolError;
 
-use crate::world::KIB;
+use crate::world::HUGE;
 
-const HEADER: usize = 16;
+pub const HEADER: usize = 16;
 
 /// What a frame from a server means. Values from `PART` up are the parts of a streamed reply, counted from there.
 pub mod status {
@@ -17,7 +17,8 @@ pub mod status {
     pub const REFUSED: u32 = 2;
     /// The forwarder's own call failed.
     pub const FAILED: u32 = 3;
-    pub const PART: u32 = 4;
+    pub const NO_ROOM: u32 = 4;
+    pub const PART: u32 = 5;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -39,20 +40,26 @@ impl Frame {
         HEADER + self.size
     }
 
-    pub fn read(input: &mut ReadBuf) -> Result<Option<Self>, ProtocolError> {
-        let Some(mut header) = input.get(..HEADER) else { return Ok(None) };
+    /// The frame at the front of `input`, if all of it has arrived.
+    pub fn peek(input: &mut ReadBuf) -> Option<Self> {
+        let mut header = input.get(..HEADER)?;
         let [size, id, key, word] = [(); 4].map(|()| header.get_u32());
         let frame = Self { id, key, word, size: size as usize };
         if input.len() < HEADER + frame.size {
             input.expect(HEADER + frame.size);
-            return Ok(None);
+            return None;
         }
-        let is_intact = input.take(HEADER + frame.size)[HEADER..] == frame.body();
-        if is_intact { Ok(Some(frame)) } else { Err(format!("the body of {frame:?} is corrupt").into()) }
+        Some(frame)
+    }
+
+    /// Takes this frame off the front of `input`.
+    pub fn take(self, input: &mut ReadBuf) -> Result<(), ProtocolError> {
+        let is_intact = input.take(HEADER + self.size)[HEADER..] == self.body();
+        if is_intact { Ok(()) } else { Err(format!("the body of {self:?} is corrupt").into()) }
     }
 
     fn body(self) -> Bytes {
-        static PATTERN: LazyLock<Bytes> = LazyLock::new(|| (0..256 * KIB).map(|at| (at % 251) as u8).collect());
+        static PATTERN: LazyLock<Bytes> = LazyLock::new(|| (0..HUGE + 251).map(|at| (at % 251) as u8).collect());
         PATTERN.slice(self.key as usize % 251..).slice(..self.size)
     }
 }

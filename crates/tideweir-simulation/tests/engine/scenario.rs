@@ -3,25 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use tideweir_simulation::{NEVER, Outcome, REST, dawdle, millis_up_to, one_in, pick};
 use tokio::runtime::Handle;
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
 use crate::node::Node;
-use crate::world::{Kind, Script, Venue, World, dawdle, millis_up_to, one_in, pick};
+use crate::peers;
+use crate::world::{HUGE, METHODS, Replies, Script, World};
 
-/// On the paused clock, what has not happened in this time never will.
-const NEVER: Duration = Duration::from_secs(3600);
-/// Long enough for every stall and timeout to pass.
-const REST: Duration = Duration::from_secs(1000);
-const VENUES: [Venue; 5] = [Venue::IoThread, Venue::Offload, Venue::Pool(0), Venue::Pool(0), Venue::Pool(1)];
-
-pub async fn play(seed: u64) -> Result<u64, String> {
-    let world = World::new(seed);
+pub async fn play() -> Outcome {
+    let world = World::new();
+    let setting = world.setting;
     let mut nodes: Vec<_> = (0..pick(&[1, 1, 2, 3])).map(|_| Node::new(&world, None)).collect();
     let mut front = nodes.clone();
-    if world.has_forwarder {
+    if setting.has_forwarder {
         front = vec![Node::new(&world, Some(Caller::new(&world, &nodes)))];
         nodes.extend(front.clone());
     }
@@ -31,23 +29,32 @@ pub async fn play(seed: u64) -> Result<u64, String> {
     }
 
     let mut tasks = JoinSet::new();
-    for _ in 0..pick(&[2, 10, 40]) {
+    if setting.has_slow_peers {
+        peers::spawn(&world, &front[0], &mut tasks);
+    }
+    let ordinary_tasks = match (setting.has_slow_peers, setting.largest == HUGE) {
+        // The bystander's calls are then large enough to queue behind ordinary ones.
+        (true, true) => 0,
+        (true, false) => pick(&[0, 4]),
+        (false, true) => 3,
+        (false, false) => pick(&[2, 10, 30]),
+    };
+    for _ in 0..ordinary_tasks {
         tasks.spawn(make_calls(world.clone(), callers[fastrand::usize(..callers.len())].clone()));
     }
-    for node in nodes.iter().filter(|_| world.is_faulty && fastrand::bool()) {
+    if setting.replies != Replies::Predictable && ordinary_tasks > 3 && one_in(3) {
+        tasks.spawn(burst(world.clone(), Caller::alone(&world, &front[0], None)));
+    }
+    for node in nodes.iter().filter(|_| setting.is_faulty && fastrand::bool()) {
         tasks.spawn(restart(node.clone()));
     }
     let mut watches = JoinSet::new();
-    watches.spawn(watch_memory(nodes.clone()));
-    if let Some((forwarder, backends)) = nodes.split_last().filter(|_| world.has_forwarder) {
-        let (forwarder, backends) = (forwarder.clone(), backends.to_vec());
-        watches.spawn(world.clone().watch_for_jam(move || forwarder.is_clogged(&backends)));
-    }
-    if !world.has_pools {
+    watches.spawn(watch_gauges(world.clone(), nodes.clone()));
+    if !setting.has_pools && world.is_calm() {
         watches.spawn(watch_wake_ups(world.clone(), nodes.clone()));
     }
     let ended = timeout(NEVER, tasks.join_all()).await;
-    world.check(ended.is_ok(), || "a call or a shutdown never ended".to_owned());
+    world.check(ended.is_ok(), || "a call, a shutdown or a stopped peer's connection never ended".to_owned());
     drop(watches);
     if ended.is_err() {
         return world.verdict();
@@ -65,16 +72,19 @@ pub async fn play(seed: u64) -> Result<u64, String> {
         node.check_at_rest(false);
     }
     sleep(REST).await;
-    let (tasks, holders) = (Handle::current().metrics().num_alive_tasks(), Arc::strong_count(&world) - 1);
+    let (tasks, holders) = (
+        Handle::current().metrics().num_alive_tasks(),
+        Arc::strong_count(&world) + Arc::strong_count(&world.referee) - 2,
+    );
     world.check(tasks + holders == 0, || format!("{tasks} tasks and {holders} other values are left at the end"));
     world.verdict()
 }
 
 async fn make_calls(world: Arc<World>, caller: Arc<Caller>) {
-    for _ in 0..fastrand::u32(1..8) {
+    for _ in 0..fastrand::u32(1..7) {
         dawdle().await;
-        let call = caller.call(script(&world), None);
-        if world.is_impatient && one_in(5) {
+        let call = caller.call(world.script(), None);
+        if world.setting.is_impatient && one_in(5) {
             let _ = timeout(Duration::from_millis(fastrand::u64(..15)), call).await;
         } else {
             call.await;
@@ -82,19 +92,13 @@ async fn make_calls(world: Arc<World>, caller: Arc<Caller>) {
     }
 }
 
-fn script(world: &World) -> Script {
-    let size = || pick(&[0, fastrand::usize(..40), fastrand::usize(..=world.largest), world.largest]);
-    let streamed = Kind::Streamed { parts: fastrand::u32(..8) };
-    let longest = if world.is_faulty && one_in(20) { 5000 } else { 20 };
-    Script {
-        kind: pick(&[Kind::Plain, Kind::Plain, Kind::Plain, Kind::Plain, Kind::Plain, Kind::Oneway, streamed]),
-        request_size: size(),
-        reply_size: size(),
-        takes: pick(&[Duration::ZERO, millis_up_to(longest)]),
-        panics: one_in(20),
-        is_idempotent: one_in(3),
-        venue: pick(if world.has_pools { &VENUES } else { &VENUES[..1] }),
-    }
+/// Teaches a server that a method's replies are small, and then has them be large for every call in flight.
+async fn burst(world: Arc<World>, caller: Arc<Caller>) {
+    let Script { venue, lock, .. } = world.script();
+    let script = Script { method: METHODS - 1, venue, lock, ..Script::default() };
+    caller.call(script, None).await;
+    let large = |_| Script { reply_size: world.setting.largest, takes: millis_up_to(20), ..script };
+    join_all((0..pick(&[6, 16])).map(large).map(|script| caller.call(script, None))).await;
 }
 
 async fn restart(node: Arc<Node>) {
@@ -114,9 +118,9 @@ async fn restart(node: Arc<Node>) {
 
 /// Finds a lost wake-up even when another one, or a timer, would soon make up for it.
 async fn watch_wake_ups(world: Arc<World>, nodes: Vec<Arc<Node>>) {
-    for _ in 0..500 {
+    for _ in 0..200 {
         sleep(Duration::from_millis(2)).await;
-        for node in nodes.iter().filter(|_| world.is_calm()) {
+        for node in &nodes {
             let Some(call) = node.idle_call() else { continue };
             // The clock stands still while tasks that have been woken run.
             let mut turns = 0..1000;
@@ -129,11 +133,18 @@ async fn watch_wake_ups(world: Arc<World>, nodes: Vec<Arc<Node>>) {
 }
 
 /// Looks less and less often, since most of a long run is waiting.
-async fn watch_memory(nodes: Vec<Arc<Node>>) {
+async fn watch_gauges(world: Arc<World>, nodes: Vec<Arc<Node>>) {
     let mut interval = Duration::from_millis(2);
     loop {
         sleep(interval).await;
-        nodes.iter().for_each(|node| node.check_memory());
-        interval = interval.mul_f64(1.1);
+        for node in &nodes {
+            // A handler that ends on a pool changes the gauge only in its connection's next turn, at the same instant.
+            let mut turns = 0..10;
+            while node.fault_in_gauge().is_some() && turns.next().is_some() {
+                yield_now().await;
+            }
+            world.check(!turns.is_empty(), || node.fault_in_gauge().unwrap_or_default());
+        }
+        interval = interval.mul_f64(1.05);
     }
 }

@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tideweir::buffer::{ReadBuf, WriteBuf};
-use tideweir::client::{BackendStats, CallOptions, Client, Connector, Endpoint, Error, ErrorKind, Options, Pipelining};
-use tideweir::codec::{ClientCodec, Content, Envelope, ProtocolError, Received, Reply};
+use tideweir::client::{CallOptions, Client, Connector, Endpoint, Error, ErrorKind, Options, Pipelining};
+use tideweir::codec::{Chore, ClientCodec, Content, Envelope, ProtocolError, Received, Reply};
 use tideweir::net::Stream;
 use tideweir::{Order, Watermarks};
+use tideweir_simulation::{KIB, Pipe, dawdle, millis_up_to, one_in, pick, watermarks};
 use tokio::time::{Instant, sleep};
 
-use crate::network::Pipe;
-use crate::node::{Node, Parts};
+use crate::handlers::Parts;
+use crate::node::Node;
 use crate::protocol::{Frame, status};
-use crate::world::{KIB, Kind, Promise, Script, World, dawdle, millis_up_to, one_in, pick, watermarks};
+use crate::world::{Kind, Promise, Script, World};
 
 /// Timers are rounded up to a millisecond.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
@@ -25,8 +26,6 @@ const UNENCODABLE: u32 = 1;
 pub struct Caller {
     world: Arc<World>,
     client: Client<Codec>,
-    /// Replies that nobody takes can stop it reading.
-    pub has_budget: bool,
 }
 
 pub enum Ending {
@@ -37,53 +36,64 @@ pub enum Ending {
 
 impl Caller {
     pub fn new(world: &Arc<World>, nodes: &[Arc<Node>]) -> Arc<Self> {
+        let mut options = Options::new()
+            .max_in_flight(pick(&[2, 10, usize::MAX, usize::MAX, usize::MAX]))
+            .pipelining(pick(&[Pipelining::Auto, Pipelining::Always, Pipelining::Always, Pipelining::Never]))
+            .hedging(one_in(3));
+        if one_in(3) {
+            options = options.memory_budget(pick(&[256 * KIB, 1024 * KIB]));
+        }
+        if world.setting.is_impatient {
+            options = options.max_wait(pick(&[millis_up_to(30), Duration::MAX])).abandon_timeout(millis_up_to(100));
+        }
+        if world.setting.is_faulty {
+            options = options.idle_timeout(millis_up_to(pick(&[20, 60_000])));
+        }
+        Self::with(world, nodes, options, pick(&[1, 1, 2, 4, 32]), None)
+    }
+
+    /// A caller with one connection, which moves no more than `rate` bytes a second.
+    pub fn alone(world: &Arc<World>, node: &Arc<Node>, rate: Option<usize>) -> Arc<Self> {
+        Self::with(world, std::slice::from_ref(node), Options::new().pipelining(Pipelining::Always), 1, rate)
+    }
+
+    fn with(
+        world: &Arc<World>,
+        nodes: &[Arc<Node>],
+        options: Options,
+        max_connections: usize,
+        rate: Option<usize>,
+    ) -> Arc<Self> {
         let routes = Arc::new(Routes {
             world: world.clone(),
             nodes: nodes.iter().map(|node| (node.clone(), Mutex::default())).collect(),
-            calls: watermarks(&[1, 3, 1024, 1024]),
+            calls: watermarks(&[1, 3, 1024, 1024, 1024]),
             bytes: watermarks(&[1, 100, 128 * KIB, 4096 * KIB]),
-            max_connections: pick(&[1, 2, 4, 32]),
+            max_connections,
+            rate,
         });
         let dialer = routes.clone();
-        let mut options = Options::new()
+        let options = options
             .connection_calls(routes.calls)
             .connection_bytes(routes.bytes)
-            .max_connections(routes.max_connections)
-            .max_in_flight(pick(&[2, 10, usize::MAX, usize::MAX]))
-            .pipelining(pick(&[Pipelining::Auto, Pipelining::Always, Pipelining::Always, Pipelining::Never]))
-            .hedging(one_in(3))
+            .max_connections(max_connections)
             .dialer(move |endpoint| dialer.clone().dial(endpoint));
-        let has_budget = one_in(3);
-        if has_budget {
-            options = options.memory_budget(256 * KIB);
-        }
-        if world.is_impatient {
-            options = options.max_wait(pick(&[millis_up_to(30), Duration::MAX])).abandon_timeout(millis_up_to(100));
-        }
-        if world.is_faulty {
-            options = options.idle_timeout(millis_up_to(pick(&[20, 60_000])));
-        }
         let addresses: Vec<_> = (1..=nodes.len()).map(|port| format!("127.0.0.1:{port}")).collect();
         let client = Connector::new(options, move |endpoint| routes.codec(endpoint)).client(addresses.join(","));
-        Arc::new(Self { world: world.clone(), client: client.unwrap(), has_budget })
+        Arc::new(Self { world: world.clone(), client: client.unwrap() })
     }
 
     /// A caller that holds one connection, if it can get one.
     pub async fn session(&self) -> Option<Arc<Self>> {
-        Some(Arc::new(Self { world: self.world.clone(), client: self.client.session().await.ok()?, ..*self }))
-    }
-
-    /// Whether `holds` for any backend.
-    pub fn has_backend(&self, holds: impl Fn(&BackendStats) -> bool) -> bool {
-        self.client.stats().backends.iter().any(holds)
+        Some(Arc::new(Self { world: self.world.clone(), client: self.client.session().await.ok()? }))
     }
 
     /// Makes one call, perhaps while handling another, to which it passes on the parts of the reply.
     pub async fn call(&self, script: Script, handling: Option<&mut Parts<'_>>) -> Ending {
         let world = &*self.world;
-        let key = world.begin_call(script);
-        let _awaited = Awaited(world);
-        let timeout = match (world.is_impatient, world.is_faulty) {
+        let key = world.enter(script);
+        let _awaited = world.await_call();
+        let timeout = match (world.setting.is_impatient, world.setting.is_faulty) {
             (true, _) => millis_up_to(pick(&[20, 200, 30_000])),
             (false, true) => Duration::from_secs(30),
             (false, false) => Duration::MAX,
@@ -94,18 +104,19 @@ impl Caller {
         let word = if handling.is_none() && one_in(40) { UNENCODABLE } else { 0 };
         let request = Frame { id: 0, key, word, size: script.request_size };
 
-        // A handler may be held back for want of memory, and so hear late of its outcome.
+        // A handler's poll may wait for replies to leave, and so hear late of its outcome.
         let may_be_late = handling.is_some() || matches!(script.kind, Kind::Streamed { .. });
         let outcome = self.exchange(script, request, &options, handling).await;
         let check = |holds, what: &str| world.check(holds, || format!("{what}: {outcome:?} for {script:?}"));
         let now = Instant::now();
         check(may_be_late || deadline.is_none_or(|at| now <= at + TIMER_SLACK), "a call outlived its deadline");
         let (promise, ending) = match &outcome {
-            Ok(None) => ((!world.is_faulty).then_some(Promise::Ran), Ending::Answered(status::DONE)),
+            Ok(None) => ((!world.setting.is_faulty).then_some(Promise::Ran), Ending::Answered(status::DONE)),
             Ok(Some(reply)) => {
                 check(reply.key == key, "a call got the reply to another");
                 let expected = if script.panics { status::PANICKED } else { status::DONE };
-                check(reply.word == expected || reply.word == status::FAILED, "the status is wrong");
+                // The hop that failed a call has checked that it had cause to.
+                check([expected, status::FAILED, status::NO_ROOM].contains(&reply.word), "the status is wrong");
                 (Some(Promise::Ran), Ending::Answered(reply.word))
             }
             Err(error) => {
@@ -113,8 +124,10 @@ impl Caller {
                     ErrorKind::Invalid => word == UNENCODABLE,
                     ErrorKind::TimedOut => deadline.is_some_and(|at| now >= at),
                     ErrorKind::Refused => !world.is_calm(),
-                    ErrorKind::Connect => world.is_faulty,
-                    ErrorKind::ConnectionLost => world.may_fail() || (world.is_impatient && !error.may_have_run()),
+                    ErrorKind::Connect => world.setting.is_faulty,
+                    ErrorKind::ConnectionLost => {
+                        world.setting.is_faulty || (world.setting.is_impatient && !error.may_have_run())
+                    }
                     _ => false,
                 };
                 check(is_fair, "a call failed without cause");
@@ -168,14 +181,6 @@ impl Caller {
     }
 }
 
-struct Awaited<'a>(&'a World);
-
-impl Drop for Awaited<'_> {
-    fn drop(&mut self) {
-        self.0.end_call();
-    }
-}
-
 /// One client's way to its backends.
 struct Routes {
     world: Arc<World>,
@@ -184,6 +189,7 @@ struct Routes {
     calls: Watermarks,
     bytes: Watermarks,
     max_connections: usize,
+    rate: Option<usize>,
 }
 
 impl Routes {
@@ -194,11 +200,11 @@ impl Routes {
 
     async fn dial(self: Arc<Self>, endpoint: Endpoint) -> std::io::Result<Stream> {
         dawdle().await;
-        if self.world.is_faulty && one_in(20) {
+        if self.world.setting.is_faulty && one_in(20) {
             sleep(millis_up_to(15_000)).await;
         }
         let (node, pipes) = self.to(&endpoint);
-        let (socket, mut pipes) = (node.dial()?, pipes.lock());
+        let (socket, mut pipes) = (node.dial(self.rate)?, pipes.lock());
         pipes.retain(Pipe::is_open);
         pipes.push(socket.outgoing.clone());
         // A run has at most one session, which does not wait for the connection whose place it takes to close.
@@ -210,7 +216,15 @@ impl Routes {
     fn codec(self: &Arc<Self>, endpoint: &Endpoint) -> Codec {
         let (node, pipes) = self.to(endpoint);
         let (requests, is_ordered) = (pipes.lock().last().unwrap().clone(), node.limits.order != Order::Any);
-        Codec { routes: self.clone(), requests, is_ordered, encoded: 0, unanswered: VecDeque::new() }
+        Codec {
+            routes: self.clone(),
+            requests,
+            is_ordered,
+            encoded: 0,
+            unanswered: VecDeque::new(),
+            chore: None,
+            is_inflated: false,
+        }
     }
 }
 
@@ -220,6 +234,9 @@ struct Codec {
     is_ordered: bool,
     encoded: usize,
     unanswered: VecDeque<u32>,
+    chore: Option<Chore>,
+    /// The message at the front has had its chore.
+    is_inflated: bool,
 }
 
 impl ClientCodec for Codec {
@@ -244,8 +261,16 @@ impl ClientCodec for Codec {
 
     fn decode(&mut self, input: &mut ReadBuf) -> Received<Self> {
         let world = &self.routes.world;
-        let read = Frame::read(input).inspect_err(|error| world.check(false, || error.to_string()));
-        let Some(frame) = read? else { return Ok(None) };
+        let Some(frame) = Frame::peek(input) else { return Ok(None) };
+        // The reply to a compressed request is compressed too.
+        let expansion = if frame.word == status::DONE { world.call(frame.key).script.expansion } else { 0 };
+        self.is_inflated = expansion > 0 && !self.is_inflated;
+        if self.is_inflated {
+            let referee = world.referee.clone();
+            self.chore = Some(Chore::compute(expansion, move |_| referee.stir()));
+            return Ok(None);
+        }
+        frame.take(input).inspect_err(|error| world.check(false, || error.to_string()))?;
         let position = self.unanswered.iter().position(|&id| id == frame.id);
         let is_due = position.is_some_and(|position| position == 0 || !self.is_ordered);
         world.check(is_due, || format!("{frame:?} came when {:?} were unanswered", self.unanswered));
@@ -256,10 +281,13 @@ impl ClientCodec for Codec {
             _ => Content::Response(frame),
         };
         // Ordered replies are matched in both ways.
-        Ok(Some(if self.is_ordered && frame.key % 2 == 0 {
-            Reply::next(content)
-        } else {
-            Reply::to(frame.id, content)
-        }))
+        let is_next = self.is_ordered && frame.key % 2 == 0;
+        let mut reply = if is_next { Reply::next(content) } else { Reply::to(frame.id, content) };
+        reply.expansion = expansion;
+        Ok(Some(reply))
+    }
+
+    fn chore(&mut self) -> Option<Chore> {
+        self.chore.take()
     }
 }

@@ -1,16 +1,29 @@
-//! In-memory streams that delay, stall, read and write short, and reset.
+//! In-memory streams that delay, stall, crawl, read and write short, and reset.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-use crate::world::{World, millis_up_to, one_in, pick};
+use crate::{KIB, Referee, millis_up_to, one_in, pick};
+
+/// What a connection is like.
+#[derive(Debug, Clone, Copy)]
+pub struct Link {
+    /// The size of the largest message, which the buffers are chosen around.
+    pub largest: usize,
+    /// It may stall for up to a minute, or reset.
+    pub is_faulty: bool,
+    /// The dialling end reads and writes no more than this many bytes a second, and the buffers are small.
+    pub rate: Option<usize>,
+}
 
 /// One direction of a connection.
 #[derive(Clone, Default)]
@@ -30,10 +43,18 @@ const READER: usize = 0;
 const WRITER: usize = 1;
 
 impl Pipe {
+    /// How many bytes have gone in.
     pub fn written(&self) -> usize {
         self.0.lock().written
     }
 
+    /// How many bytes have come out.
+    pub fn read(&self) -> usize {
+        let flow = self.0.lock();
+        flow.written - flow.bytes.len()
+    }
+
+    /// Whether more may be written.
     pub fn is_open(&self) -> bool {
         !self.0.lock().writer_left
     }
@@ -47,35 +68,77 @@ impl Pipe {
 
 /// One end of a connection.
 pub struct Socket {
-    world: Arc<World>,
-    incoming: Pipe,
+    referee: Arc<Referee>,
+    /// What this end reads.
+    pub incoming: Pipe,
+    /// What this end writes.
     pub outgoing: Pipe,
     capacity: usize,
     /// The odds against each kind of trouble, at each read or write.
     delay_odds: u32,
-    fault_odds: u32,
+    fault_odds: Option<u32>,
     delays: [Option<Pin<Box<Sleep>>>; 2],
+    throttle: Option<Throttle>,
+}
+
+/// A slow end moves `step` bytes in each direction, and then rests for `interval`.
+struct Throttle {
+    step: usize,
+    interval: Duration,
+    left: [usize; 2],
 }
 
 impl Socket {
-    pub fn pair(world: &Arc<World>) -> (Self, Self) {
+    /// Returns the dialling end and the accepted one.
+    pub fn pair(referee: &Arc<Referee>, link: Link) -> (Self, Self) {
         let (there, back) = (Pipe::default(), Pipe::default());
-        let end = |incoming, outgoing| Self {
-            world: world.clone(),
+        let capacities = match link.rate {
+            Some(_) => [4 * KIB, 16 * KIB, 64 * KIB],
+            None => [link.largest / 4, link.largest * 2, 1 << 20],
+        };
+        let end = |incoming, outgoing, throttle| Self {
+            referee: referee.clone(),
             incoming,
             outgoing,
-            capacity: pick(&[world.largest / 4, world.largest * 2, 1 << 20]),
+            capacity: pick(&capacities),
             delay_odds: pick(&[2, 10, 1000]),
-            fault_odds: pick(&[30, 300, u32::MAX]),
+            fault_odds: pick(&[Some(30), Some(300), None]).filter(|_| link.is_faulty),
             delays: [None, None],
+            throttle,
         };
-        (end(back.clone(), there.clone()), end(there, back))
+        let throttle = link.rate.map(|rate| {
+            let seconds = pick(&[1, 2, 8]);
+            Throttle { step: rate * seconds, interval: Duration::from_secs(seconds as u64), left: [0; 2] }
+        });
+        (end(back.clone(), there.clone(), throttle), end(there, back, None))
+    }
+
+    /// Plays a peer that sends `bytes` and then neither writes nor reads. It returns when the other end has closed.
+    pub async fn send_and_stop(mut self, bytes: Vec<u8>) {
+        let incoming = self.incoming.clone();
+        let closed = poll_fn(|cx| {
+            let mut flow = incoming.0.lock();
+            flow.waiting[READER] = Some(cx.waker().clone());
+            if flow.writer_left { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let _ = self.write_all(&bytes).await;
+        closed.await;
     }
 
     /// Lets a read or write of up to `len` bytes go ahead, sooner or later, and says how many it may move.
     fn poll_passage(&mut self, cx: &mut Context<'_>, side: usize, len: usize) -> Poll<usize> {
+        if let Some(Throttle { step, interval, left }) = &mut self.throttle {
+            if left[side] == 0 {
+                ready!(self.delays[side].get_or_insert_with(|| Box::pin(sleep(*interval))).as_mut().poll(cx));
+                (self.delays[side], left[side]) = (None, *step);
+            }
+            let len = len.min(left[side]);
+            left[side] -= len;
+            self.referee.stir();
+            return Poll::Ready(len);
+        }
         if self.delays[side].is_none() {
-            let has_fault = self.world.is_faulty && one_in(self.fault_odds);
+            let has_fault = self.fault_odds.is_some_and(one_in);
             if has_fault && fastrand::bool() {
                 self.incoming.change(|flow| flow.is_reset = true);
                 self.outgoing.change(|flow| flow.is_reset = true);
@@ -88,7 +151,7 @@ impl Socket {
             ready!(delay.as_mut().poll(cx));
         }
         self.delays[side] = None;
-        self.world.stir();
+        self.referee.stir();
         Poll::Ready(pick(&[len, len, len, fastrand::usize(1..=len), 1]))
     }
 }
@@ -148,7 +211,7 @@ impl AsyncWrite for Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.world.check(!std::thread::panicking(), || "a connection's task panicked".to_owned());
+        self.referee.check(!std::thread::panicking(), || "a connection's task panicked".to_owned());
         self.outgoing.change(|flow| flow.writer_left = true);
         self.incoming.change(|flow| flow.reader_left = true);
     }
