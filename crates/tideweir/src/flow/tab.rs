@@ -23,7 +23,9 @@ impl Tab {
     /// Whether the connection, which holds `held` bytes, may take `more`. It takes a new lease if it needs one.
     pub(crate) fn allows(&mut self, budget: &Arc<Budget>, held: usize, more: usize) -> bool {
         held + more <= FREE + self.0.bytes() || self.has_lease(budget, held + more) || {
-            self.settle(budget, held);
+            // `held` leaves out a call that waits. Lowering the tab for each try would wake the polls that wait for
+            // memory, and with them this connection, for ever.
+            self.settle(budget, held.max(FREE + self.0.bytes()));
             self.has_lease(budget, held + more)
         }
     }
