@@ -36,7 +36,8 @@ impl Room<'_> {
         }
         let total = |bytes: usize| self.base.saturating_add(bytes.min(self.max_size));
         let (ample, enough) = (total(bytes.saturating_mul(2).max(LEAST_STEP)), total(bytes.saturating_add(bytes / 8)));
-        let is_reserved = self.reservation.try_grow(self.budget, ample, false)
+        // A spare has no rivals to get ahead of, and what it takes is beyond the budget.
+        let is_reserved = (!self.reservation.is_spare() && self.reservation.try_grow(self.budget, ample, false))
             || self.reservation.try_grow(self.budget, enough, true);
         self.refused = (!is_reserved).then_some(bytes);
         is_reserved

@@ -214,6 +214,18 @@ impl Reservation {
         }
     }
 
+    /// Whether it has its lane's place outside the budget, where it can grow to the end of the lane without waiting.
+    pub(crate) fn is_spare(&self) -> bool {
+        self.share.source == Source::Spare
+    }
+
+    /// If it is a spare, gives back all but `bytes` and stays one.
+    pub(crate) fn trim_spare(&mut self, bytes: usize) {
+        if let Some(budget) = self.budget.as_ref().filter(|_| self.is_spare() && bytes < self.share.bytes).cloned() {
+            self.edit(&budget, |state, share| state.lanes.set(share, Share { bytes, ..*share }));
+        }
+    }
+
     /// Resizes to a reply of `bytes` that has been made, and says whether it fits. One that `is_ready` to leave is
     /// counted even if it does not fit, and then no handler is polled until it does.
     pub(crate) fn cover_reply(&mut self, budget: &Arc<Budget>, bytes: usize, is_ready: bool) -> bool {

@@ -79,6 +79,8 @@ impl<S: Host> Candidate<S> {
             if !self.charge.work.poll_reserve(&turn.server.memory.work, needed, turn.cx.waker()) {
                 return Poll::Pending;
             }
+            // A spare can grow when it needs to, so it does not keep the doubling.
+            self.charge.work.trim_spare(needed - decoded / 2);
             if is_slow {
                 return Poll::Ready(false);
             }
