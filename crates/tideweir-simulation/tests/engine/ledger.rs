@@ -109,7 +109,9 @@ impl Ledger {
     /// Says what is wrong if the engine's `gauge` is past the bound, or leaves out memory that is in use.
     pub fn fault_in(&self, gauge: usize) -> Option<String> {
         let count = self.count();
-        let bound = self.bound(&count);
+        // The gauge counts a call's reply at the guess, which is at first the size of its request.
+        let [input, decoded, reply] = self.world.largest_so_far();
+        let bound = Bound { largest_call: input + decoded + reply.max(input), ..self.bound(&count) };
         if gauge > bound.bytes() + count.extra {
             return Some(format!("the gauge is past the bound: {gauge}, {count:?}, {bound:?}"));
         }
@@ -208,8 +210,8 @@ impl Ledger {
     }
 
     fn bound(&self, &Count { busy_connections, .. }: &Count) -> Bound {
-        let (largest_call, largest_reply) = self.world.largest_so_far();
-        Bound { budget: self.limits.budget, largest_call, largest_reply, busy_connections }
+        let sizes @ [_, _, largest_reply] = self.world.largest_so_far();
+        Bound { budget: self.limits.budget, largest_call: sizes.iter().sum(), largest_reply, busy_connections }
     }
 }
 

@@ -119,7 +119,7 @@ impl Node {
         let running = self.running.lock();
         let (running, ledger) = running.as_ref()?;
         // The calls of one connection may reserve an eighth of the budget ahead of their turn.
-        let needed = 2 * (self.world.largest_so_far().0 + self.world.setting.largest) + 16 * KIB;
+        let needed = 2 * (self.world.largest_so_far().iter().sum::<usize>() + self.world.setting.largest) + 16 * KIB;
         ledger.idle_call().filter(|_| running.handle().stats().memory_held + needed < self.limits.budget / 8)
     }
 

@@ -11,10 +11,18 @@ use tokio::time::{Instant, sleep};
 use crate::caller::Caller;
 use crate::node::Node;
 use crate::protocol::Frame;
-use crate::world::{HUGE, METHODS, Script, World};
+use crate::world::{HUGE, METHODS, Script, Venue, World};
 
 /// Lets slow and stopping peers loose on `node`.
-pub fn spawn(world: &Arc<World>, node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+pub async fn spawn(world: &Arc<World>, node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+    if world.setting.is_warm {
+        let teacher = Caller::alone(world, node, None);
+        let venues = [Venue::IoThread, Venue::Pool(0), Venue::Pool(1)];
+        for venue in venues.into_iter().take(if world.setting.has_pools { 3 } else { 1 }) {
+            let script = Script { method: METHODS - 1, reply_size: world.setting.largest, venue, ..Script::default() };
+            teacher.call(script, None).await;
+        }
+    }
     let is_huge = world.setting.largest == HUGE;
     for _ in 0..fastrand::u32(1..if is_huge { 4 } else { 7 }) {
         let rate = LEAST_RATE * if is_huge { pick(&[8, 64]) } else { pick(&[1, 1, 4, 16]) };
@@ -64,6 +72,7 @@ async fn stand_by(world: Arc<World>, caller: Arc<Caller>) {
         let (began, takes) = (Instant::now(), pick(&[Duration::ZERO, millis_up_to(5)]));
         caller.call(Script { takes, ..script }, None).await;
         let took = began.elapsed();
-        world.check(took <= LONGEST_SILENCE, || format!("slow peers delayed a call of {size} bytes for {took:?}"));
+        let peers = if world.setting.is_warm { "slow peers" } else { "slow peers with replies of unforeseen sizes" };
+        world.check(took <= LONGEST_SILENCE, || format!("{peers} delayed a call of {size} bytes for {took:?}"));
     }
 }

@@ -30,11 +30,13 @@ pub async fn play() -> Outcome {
 
     let mut tasks = JoinSet::new();
     if setting.has_slow_peers {
-        peers::spawn(&world, &front[0], &mut tasks);
+        let began = timeout(NEVER, peers::spawn(&world, &front[0], &mut tasks)).await;
+        world.check(began.is_ok(), || "a call never ended".to_owned());
     }
     let ordinary_tasks = match (setting.has_slow_peers, setting.largest == HUGE) {
         // The bystander's calls are then large enough to queue behind ordinary ones.
         (true, true) => 0,
+        (true, false) if setting.is_warm => 0,
         (true, false) => pick(&[0, 4]),
         (false, true) => 3,
         (false, false) => pick(&[2, 10, 30]),

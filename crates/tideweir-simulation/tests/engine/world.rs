@@ -29,6 +29,8 @@ pub struct Setting {
     pub is_impatient: bool,
     /// Some peers are slow, and some stop.
     pub has_slow_peers: bool,
+    /// The slow peers are alone with a bystander, and the servers have seen replies of the sizes that they ask for.
+    pub is_warm: bool,
     pub has_forwarder: bool,
     pub has_pools: bool,
     pub has_locks: bool,
@@ -136,6 +138,7 @@ impl World {
             is_faulty: !has_slow_peers && one_in(3),
             is_impatient: !has_slow_peers && one_in(3),
             has_slow_peers,
+            is_warm: has_slow_peers && fastrand::bool(),
             has_forwarder: one_in(3),
             has_pools: fastrand::bool(),
             has_locks: fastrand::bool(),
@@ -208,10 +211,9 @@ impl World {
         MutexGuard::map(self.calls.lock(), |calls| &mut calls.records[key as usize])
     }
 
-    /// The size of a call with the largest input, decoded request and reply so far, and the size of that reply.
-    pub fn largest_so_far(&self) -> (usize, usize) {
-        let calls = self.calls.lock();
-        (calls.largest.iter().sum(), calls.largest[2])
+    /// The largest input, decoded request and reply that have been asked for so far.
+    pub fn largest_so_far(&self) -> [usize; 3] {
+        self.calls.lock().largest
     }
 
     /// Compares what callers were told with what ran, and gives the outcome of the run.

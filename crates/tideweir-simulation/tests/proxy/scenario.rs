@@ -33,12 +33,12 @@ pub async fn play() -> Outcome {
             first.call(Download).await;
             first.call(Scan).await;
         }
-        for _ in 0..if world.is_heavy() || setting.has_slow_peers { pick(&[1, 2]) } else { pick(&[1, 3, 8]) } {
+        for _ in 0..if world.is_heavy() || setting.has_slow_peers { pick(&[1, 2]) } else { pick(&[1, 3, 8, 16]) } {
             let client = client(None);
             (0..pick(&[1, 2, 5])).for_each(|_| _ = tasks.spawn(make_calls(client.clone())));
         }
         if setting.has_slow_peers {
-            for _ in 0..fastrand::u32(1..if world.is_heavy() { 3 } else { 8 }) {
+            for _ in 0..fastrand::u32(1..if world.is_heavy() { 4 } else { 16 }) {
                 let client = client(Some(LEAST_RATE * if world.is_heavy() { 16 } else { pick(&[1, 1, 4, 16]) }));
                 for _ in 0..pick(&[1, 1, 2]) {
                     let (client, method) = (client.clone(), pick(&[Upload, Download, Download]));

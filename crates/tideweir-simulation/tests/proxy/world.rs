@@ -48,7 +48,7 @@ pub enum Mode {
 impl World {
     pub fn new() -> Arc<Self> {
         let has_slow_peers = one_in(4);
-        let blob = if has_slow_peers { pick(&[150 * KIB, 300 * KIB]) } else { pick(&[100, 100, 20 * KIB, 150 * KIB]) };
+        let blob = if has_slow_peers { pick(&[150 * KIB, 600 * KIB]) } else { pick(&[100, 100, 20 * KIB, 150 * KIB]) };
         let setting = Setting {
             mode: pick(&[Mode::Relay, Mode::Translate, Mode::Translate, Mode::Share, Mode::Share]),
             protocol: pick(&[Protocol::Binary, Protocol::Compact]),
