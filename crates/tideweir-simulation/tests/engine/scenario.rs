@@ -96,11 +96,14 @@ async fn make_calls(world: Arc<World>, caller: Arc<Caller>) {
 
 /// Teaches a server that a method's replies are small, and then has them be large for every call in flight.
 async fn burst(world: Arc<World>, caller: Arc<Caller>) {
-    let Script { venue, lock, .. } = world.script();
+    let Script { venue, lock, .. } = pick(&[world.script(), Script::default()]);
     let script = Script { method: METHODS - 1, venue, lock, ..Script::default() };
     caller.call(script, None).await;
-    let large = |_| Script { reply_size: world.setting.largest, takes: millis_up_to(20), ..script };
-    join_all((0..pick(&[6, 16])).map(large).map(|script| caller.call(script, None))).await;
+    // Calls that end at one instant all have their replies before the peer can take any.
+    let together = fastrand::bool().then(|| millis_up_to(20));
+    let takes = || together.unwrap_or_else(|| millis_up_to(20));
+    let large = |_| Script { reply_size: world.setting.largest, takes: takes(), ..script };
+    join_all((0..pick(&[6, 16, 60])).map(large).map(|script| caller.call(script, None))).await;
 }
 
 async fn restart(node: Arc<Node>) {

@@ -13,16 +13,15 @@ use tideweir_simulation::seeds;
 
 tideweir_thrift::include_thrift!("store");
 
-const ONCE_FAILED: &[u64] = &[];
-
 #[test]
 fn every_promise_holds_in_every_mode() {
-    seeds::check(scenario::play, seeds::chosen(0..24));
+    seeds::check(scenario::play, seeds::chosen(0..60));
 }
 
 #[test]
-fn seeds_that_once_failed_pass() {
-    seeds::check(scenario::play, ONCE_FAILED.iter().copied());
+#[ignore = "a known failure: see docs/testing.md"]
+fn slow_downloads_from_a_cold_start_fail_no_call() {
+    seeds::check(scenario::play, [208, 676, 1130]);
 }
 
 #[test]
