@@ -132,6 +132,18 @@ impl WriteBuf {
         self.tail.size() + self.sealed.as_ref().map_or(0, |sealed| sealed.memory)
     }
 
+    /// The memory of the pieces that hold the last `len` bytes.
+    #[inline]
+    pub(crate) fn memory_of_last(&self, len: usize) -> usize {
+        let (mut left, mut memory) = (len.saturating_sub(self.tail.len()), self.tail.size());
+        for (piece, size) in self.sealed.iter().flat_map(|sealed| sealed.pieces.iter().rev()) {
+            // A piece that also holds earlier bytes counts only for these.
+            memory += if left >= piece.len() { *size } else { return memory + left };
+            left -= piece.len();
+        }
+        memory
+    }
+
     /// The contents, in order, as the pieces that they are kept in.
     pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
         let sealed = self.sealed.iter().flat_map(|sealed| &sealed.pieces).map(|(piece, _)| &piece[..]);

@@ -86,8 +86,8 @@ impl GuessKey {
 
     #[inline(always)]
     fn new(row: usize, size: usize) -> Self {
-        let doublings = (usize::BITS - (size >> 10).leading_zeros()) as usize;
-        Self((1 + row * SIZES + doublings.min(SIZES - 1)) as u32)
+        let column = if size < 1 << 10 { 0 } else { (size.ilog2() as usize - 9).min(SIZES - 1) };
+        Self((1 + row * SIZES + column) as u32)
     }
 }
 

@@ -112,11 +112,10 @@ impl Replies {
     }
 
     /// Says that nothing more goes to `place`, and releases whatever waited only for that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self, place: Place) {
         if let (Place::Reserved(number), false) = (place, self.cut) {
-            self.reserved[(number - self.first) as usize].finished = true;
-            self.release();
+            self.release(number);
         }
     }
 
@@ -219,7 +218,9 @@ impl Replies {
         self.covered -= std::mem::take(&mut self.waiting).values().flatten().map(|cover| cover.bytes).sum::<usize>();
     }
 
-    fn release(&mut self) {
+    #[inline(never)]
+    fn release(&mut self, finished: u64) {
+        self.reserved[(finished - self.first) as usize].finished = true;
         while let Some(Reserved { after, is_end, .. }) = self.reserved.pop_front_if(|oldest| oldest.finished) {
             if is_end {
                 return self.cut();
@@ -233,13 +234,19 @@ impl Replies {
                     self.ready.append(bytes);
                 }
             }
-            let covers = if self.waiting.is_empty() { None } else { self.waiting.remove(&self.first) };
-            for mut cover in covers.into_iter().flatten() {
-                if let Some(charge) = &mut cover.charge {
-                    charge.work.set_ready();
-                }
-                self.leaving.push_back((self.written + self.ready.len() as u64, cover));
+            if !self.waiting.is_empty() {
+                self.release_covers();
             }
+        }
+    }
+
+    #[cold]
+    fn release_covers(&mut self) {
+        for mut cover in self.waiting.remove(&self.first).into_iter().flatten() {
+            if let Some(charge) = &mut cover.charge {
+                charge.work.set_ready();
+            }
+            self.leaving.push_back((self.written + self.ready.len() as u64, cover));
         }
     }
 }

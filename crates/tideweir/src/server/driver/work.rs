@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use super::calls::Calls;
-use super::host::Host;
+use super::calls::{Calls, Plan};
+use super::host::{CallOf, Host};
 use super::reader::Reader;
 use super::turn::{Next, Turn, poll_io};
 use super::writer::Writer;
 use crate::buffer::ReadBuf;
+use crate::codec::Call;
 use crate::flow::Place;
 use crate::net::Stream;
 use crate::stats::{Close, Pause};
@@ -170,13 +171,30 @@ impl<S: Host> Work<S> {
         let is_plain = !self.reader.is_reserved() && !call.last;
         let may_start = is_plain && self.calls.admits_at_once(turn, &mut self.writer, call, &mut plan);
         match decoded {
-            Ok(Some(call)) if may_start => self.calls.start(turn, &mut self.writer, call, plan),
-            Ok(Some(call)) => {
-                let input = self.reader.hand_over(call.expansion, call.last);
-                self.calls.admit(turn, &mut self.writer, call, plan, size, input)
+            Ok(Some(Call { request, tag, headers, .. })) if may_start && plan.pool.is_none() => {
+                self.calls.start(turn, &mut self.writer, (request, tag, headers), plan);
+                Continue(())
             }
+            Ok(Some(call)) => self.divert(turn, call, plan, size, may_start),
             _ => unreachable!("there is a call"),
         }
+    }
+
+    /// Takes a call that belongs on a pool, or was not admitted at once.
+    #[inline(never)]
+    fn divert(
+        &mut self,
+        turn: &mut Turn<'_, '_, S>,
+        call: CallOf<S>,
+        plan: Plan,
+        size: usize,
+        may_start: bool,
+    ) -> Next {
+        if let (Some(pool), true) = (plan.pool, may_start) {
+            return self.calls.start_on_pool(turn, &mut self.writer, pool as usize, call, plan);
+        }
+        let input = self.reader.hand_over(call.expansion, call.last);
+        self.calls.admit(turn, &mut self.writer, call, plan, size, input)
     }
 
     /// Writes what the stream will take, notes any end of the replies, and says whether it wrote anything.

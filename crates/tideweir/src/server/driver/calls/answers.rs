@@ -82,7 +82,8 @@ impl Answers {
         if S::Codec::is_refusal(&response) {
             return self.fail(turn, writer, Some(slot), tag, plan, Failure::Overloaded);
         }
-        if !writer.replies().is_due(plan.place)
+        let is_due = writer.replies().is_due(plan.place);
+        if !is_due
             && let size = S::Codec::memory_of(&response)
             && size > plan.allowance
             && !self.make_room(turn, writer, &plan, &mut charge, size)
@@ -100,12 +101,14 @@ impl Answers {
             let encoded = Self::encode(
                 writer,
                 plan.place,
+                is_due,
                 #[inline(always)]
                 |out| turn.codec.encode(tag, response, out),
             );
             turn.server.memory.guess(plan.guess).observe(encoded.size);
-            if encoded.size > plan.allowance || charge.is_some() {
-                self.cover(turn, writer, plan.place, encoded, charge, plan.overhead);
+            match charge {
+                None if encoded.size <= plan.allowance => {}
+                charge => self.cover(turn, writer, plan.place, encoded, charge, plan.overhead),
             }
             if is_last {
                 writer.replies().end_at(plan.place);
@@ -156,19 +159,22 @@ impl Answers {
         place: Place,
         part: Bytes,
     ) {
-        let encoded = Self::encode(writer, place, |out| turn.codec.encode_part(Some(tag), part, out));
+        let is_due = writer.replies().is_due(place);
+        let encoded = Self::encode(writer, place, is_due, |out| turn.codec.encode_part(Some(tag), part, out));
         self.cover(turn, writer, place, encoded, None, 0);
     }
 
     #[inline(always)]
-    fn encode(writer: &mut Writer, place: Place, encode: impl FnOnce(&mut WriteBuf)) -> Encoded {
+    fn encode(writer: &mut Writer, place: Place, is_due: bool, encode: impl FnOnce(&mut WriteBuf)) -> Encoded {
         let out = writer.replies().open(place);
-        let (len, memory) = (out.len(), out.memory());
+        let before = out.len();
         encode(out);
-        let (len, memory) = (out.len() - len, out.memory().saturating_sub(memory));
+        let len = out.len() - before;
+        // A reply that is large or held early has buffers of its own, which are the last ones in `out`.
+        let has_own_buffers = len > SMALL || (!is_due && before == 0);
+        let size = if has_own_buffers { out.memory_of_last(len) } else { len };
         writer.replies().close(place);
-        let has_own_buffer = len > SMALL || (matches!(place, Place::Reserved(_)) && !writer.replies().is_due(place));
-        Encoded { len, size: if has_own_buffer { len.max(memory) } else { len } }
+        Encoded { len, size }
     }
 
     /// Finds room for a reply of about `size`, which is past its allowance and cannot leave yet.

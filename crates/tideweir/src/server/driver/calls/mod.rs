@@ -13,22 +13,22 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::task::{Poll, Waker};
 
 use self::candidate::{Candidate, Unpacking};
-use self::plan::Plan;
-use self::running::Running;
+pub(super) use self::plan::Plan;
+use self::running::{Parts, Running};
 use super::arrivals::Arrivals;
 use super::host::{CallOf, Host};
 use super::turn::{Next, Turn};
 use super::writer::Writer;
 use crate::Order;
 use crate::buffer::ReadBuf;
-use crate::codec::{Failure, ServerCodec};
+use crate::codec::{Call, Failure, ServerCodec};
 use crate::flow::{GuessKey, Memory, Place, Reservation, SMALL, Ticket, Valve};
 use crate::server::Shared;
 use crate::server::settings::FOREVER;
 use crate::stats::Pause;
 use crate::workers::{NoRoom, Terms, Vacancy};
 
-/// A request of up to this size is charged twice, for what its handler may decode from it without unpacking.
+/// A request of up to this size is also charged for a copy, which its handler may make without unpacking.
 const DECODED_IN_PLACE: usize = 4 << 10;
 
 pub(super) struct Calls<S: Host> {
@@ -168,19 +168,10 @@ impl<S: Host> Calls<S> {
             && turn.permits.acquire(self.running.len(), plan.exempt, turn.cx.waker())
     }
 
+    /// Starts a call that was [admitted at once](Self::admits_at_once) and belongs on no pool.
     #[inline(always)]
-    pub(super) fn start(
-        &mut self,
-        turn: &mut Turn<'_, '_, S>,
-        writer: &mut Writer,
-        call: CallOf<S>,
-        plan: Plan,
-    ) -> Next {
-        if let Some(pool) = plan.pool {
-            return self.start_on_pool(turn, writer, pool as usize, call, plan);
-        }
+    pub(super) fn start(&mut self, turn: &mut Turn<'_, '_, S>, writer: &mut Writer, call: Parts<S>, plan: Plan) {
         self.running.start(turn, writer, call, plan, None);
-        Continue(())
     }
 
     /// Starts a call whose request has `size` bytes once every limit allows it, and keeps it until then.
@@ -244,7 +235,8 @@ impl<S: Host> Calls<S> {
 
     #[inline(always)]
     fn memory_of(size: usize) -> usize {
-        ReadBuf::memory_of(size) + size.min(DECODED_IN_PLACE)
+        // A small buffer is rounded up to at most twice its contents.
+        if size <= DECODED_IN_PLACE { 3 * size } else { ReadBuf::memory_of(size) }
     }
 
     #[inline(always)]
@@ -308,7 +300,8 @@ impl<S: Host> Calls<S> {
             }
             None => {
                 let charge = next.take_charge();
-                self.running.start(turn, writer, next.call, next.plan, charge);
+                let Call { request, tag, headers, .. } = next.call;
+                self.running.start(turn, writer, (request, tag, headers), next.plan, charge);
             }
         }
         Continue(())
@@ -343,8 +336,9 @@ impl<S: Host> Calls<S> {
         }
     }
 
-    #[inline(never)]
-    fn start_on_pool(
+    /// Queues a call that was [admitted at once](Self::admits_at_once) on its pool.
+    #[inline(always)]
+    pub(super) fn start_on_pool(
         &mut self,
         turn: &mut Turn<'_, '_, S>,
         writer: &mut Writer,

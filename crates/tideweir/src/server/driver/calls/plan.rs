@@ -11,7 +11,7 @@ pub(in crate::server::driver) struct Plan {
     /// It is refused if it has not started by then.
     pub(super) start_by: Option<Instant>,
     pub(super) place: Place,
-    pub(super) pool: Option<u32>,
+    pub(in crate::server::driver) pool: Option<u32>,
     pub(super) guess: GuessKey,
     /// The memory of its request, its slot and its future, apart from any that was reserved as input.
     pub(super) overhead: usize,

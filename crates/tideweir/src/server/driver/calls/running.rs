@@ -12,10 +12,13 @@ use super::slots::{Occupant, Slots};
 use crate::Context;
 use crate::codec::{Call, Failure, Headers};
 use crate::flow::{Charge, Gate, Place, Reservation, SMALL};
-use crate::server::driver::host::{CallOf, Host, RequestOf, ResponseOf};
+use crate::server::driver::host::{CallOf, Host, RequestOf, ResponseOf, TagOf};
 use crate::server::driver::turn::Turn;
 use crate::server::driver::writer::Writer;
 use crate::workers::Job;
+
+/// What is left of a call once it has been planned.
+pub(in crate::server::driver) type Parts<S> = (RequestOf<S>, TagOf<S>, Headers);
 
 pub(super) struct Running<S: Host> {
     slots: Slots<S>,
@@ -86,7 +89,7 @@ impl<S: Host> Running<S> {
         &mut self,
         turn: &mut Turn<'_, '_, S>,
         writer: &mut Writer,
-        Call { request, tag, headers, .. }: CallOf<S>,
+        (request, tag, headers): Parts<S>,
         plan: Plan,
         charge: Option<Box<Charge>>,
     ) {
@@ -257,6 +260,7 @@ impl<S: Host> Running<S> {
         any
     }
 
+    #[inline(always)]
     fn polled(
         &mut self,
         turn: &mut Turn<'_, '_, S>,
