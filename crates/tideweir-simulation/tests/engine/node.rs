@@ -41,7 +41,7 @@ impl Node {
     pub fn new(world: &Arc<World>, onward: Option<Arc<Caller>>) -> Arc<Self> {
         // The promises about slow peers are for the default watermarks, and a low one leaves memory idle.
         let has_few_permits = !world.setting.has_slow_peers && one_in(3);
-        let limits = Limits {
+        let mut limits = Limits {
             order: pick(&[Order::Serial, Order::InOrder, Order::InOrder, Order::InOrder, Order::Any]),
             budget: pick(&[MIB, MIB, MIB, 2 * MIB, 8 * MIB]).max(world.setting.counted / pick(&[1, 50])),
             connection_calls: watermarks(&[1, 2, 5, 1024, 1024, 1024]),
@@ -49,6 +49,10 @@ impl Node {
             unsent_bytes: watermarks(&[1, 100, 8 * KIB, 128 * KIB, 128 * KIB, 4 * MIB, 64 * MIB]),
             max_wait: (world.setting.is_impatient && one_in(3)).then(|| millis_up_to(40)),
         };
+        if world.has_burst() {
+            limits.order = pick(&[Order::InOrder, Order::Any]);
+            (limits.connection_calls, limits.server_calls) = (watermarks(&[1024]), watermarks(&[65_536]));
+        }
         let (stopping_peers, running, lives) = Default::default();
         let node = Self { world: world.clone(), limits, onward, stopping_peers, running, lives };
         node.start();

@@ -39,12 +39,13 @@ pub async fn play() -> Outcome {
         (true, false) if setting.is_warm => 0,
         (true, false) => pick(&[0, 4]),
         (false, true) => 3,
+        (false, false) if world.has_burst() => pick(&[0, 2, 10]),
         (false, false) => pick(&[2, 10, 30]),
     };
     for _ in 0..ordinary_tasks {
         tasks.spawn(make_calls(world.clone(), callers[fastrand::usize(..callers.len())].clone()));
     }
-    if setting.replies != Replies::Predictable && ordinary_tasks > 3 && one_in(3) {
+    if world.has_burst() || (setting.replies != Replies::Predictable && ordinary_tasks > 3 && one_in(3)) {
         tasks.spawn(burst(world.clone(), Caller::alone(&world, &front[0], None)));
     }
     for node in nodes.iter().filter(|_| setting.is_faulty && fastrand::bool()) {

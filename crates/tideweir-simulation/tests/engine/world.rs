@@ -159,6 +159,13 @@ impl World {
         !self.setting.is_faulty && !self.setting.is_impatient
     }
 
+    /// Whether one connection has many calls in flight when their replies turn large. No watermark limits them, so
+    /// only the budget can.
+    pub fn has_burst(&self) -> bool {
+        let Setting { replies, largest, has_slow_peers, .. } = self.setting;
+        matches!(replies, Replies::Growing(_)) && largest == 200 * KIB && !has_slow_peers
+    }
+
     pub fn link(&self, rate: Option<usize>) -> Link {
         Link { largest: self.setting.largest, is_faulty: self.setting.is_faulty, rate }
     }
