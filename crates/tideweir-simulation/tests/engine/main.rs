@@ -15,7 +15,7 @@ mod world;
 
 use tideweir_simulation::seeds;
 
-const ONCE_FAILED: &[u64] = &[540, 2741];
+const ONCE_FAILED: &[u64] = &[540, 2741, 5174, 13_593];
 
 #[test]
 fn every_promise_holds_whatever_happens() {

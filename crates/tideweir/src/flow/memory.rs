@@ -50,10 +50,11 @@ impl Memory {
         &self.guesses[key.0 as usize]
     }
 
-    /// What to reserve for a reply, if its method has had one. While replies back up, that is the worst case.
-    pub(crate) fn allowance(&self, key: GuessKey) -> Option<usize> {
+    /// What to reserve for a reply, if its method has had one. That is the worst case while replies back up, and for
+    /// a reply that is not due, since it would be dropped if it fitted nowhere.
+    pub(crate) fn allowance(&self, key: GuessKey, is_due: bool) -> Option<usize> {
         let sizes = self.guess(key).get()?;
-        Some(if sizes.peak <= SMALL || self.work.is_backed_up() { sizes.peak } else { sizes.mean })
+        Some(if sizes.peak <= SMALL || !is_due || self.work.is_backed_up() { sizes.peak } else { sizes.mean })
     }
 
     /// What to reserve for a reply to a request of `size` before its method has had one.

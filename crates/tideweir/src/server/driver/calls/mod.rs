@@ -320,7 +320,7 @@ impl<S: Host> Calls<S> {
         }
         let Shared { memory, settings, .. } = turn.server;
         let first = Memory::first_allowance(next.size).max(if is_due { 0 } else { settings.first_reply_guess });
-        next.plan.allowance = memory.allowance(next.plan.guess).unwrap_or(first);
+        next.plan.allowance = memory.allowance(next.plan.guess, is_due).unwrap_or(first);
         let needed = next.plan.overhead.saturating_add(next.plan.allowance);
         if needed <= SMALL && next.is_plain() && self.running.answers.tab_allows(turn, writer.replies(), needed) {
             next.stop_reserving();
