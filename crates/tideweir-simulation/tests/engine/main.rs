@@ -19,7 +19,7 @@ const ONCE_FAILED: &[u64] = &[540, 2741, 5174, 13_593];
 
 #[test]
 fn every_promise_holds_whatever_happens() {
-    seeds::check(scenario::play, seeds::chosen(100..300));
+    seeds::check(scenario::play, seeds::chosen(100..400));
 }
 
 #[test]
