@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tideweir::{Running, Server};
 use tideweir_build_tests::shop::*;
-use tideweir_build_tests::values::{Defaults, Keys};
+use tideweir_build_tests::values::Keys;
 use tideweir_thrift::{Bytes, CallError, Client, ExceptionKind, Str, Transport};
 
 use crate::PROTOCOLS;
