@@ -91,7 +91,9 @@ fn messages_that_all_grow_past_the_budget_all_finish() {
         let budget = Budget::new(LIMIT, 0);
         let grow = |budget: Arc<Budget>| {
             let mut reservation = Reservation::default();
-            [LIMIT / 4, LIMIT, 4 * LIMIT].map(|bytes| wait_until(|task| reservation.poll_grow(&budget, bytes, task)));
+            for bytes in [LIMIT / 4, LIMIT, 4 * LIMIT] {
+                wait_until(|task| reservation.poll_grow(&budget, bytes, task));
+            }
         };
         let other = budget.clone();
         let other = spawn(move || grow(other));
