@@ -34,8 +34,9 @@ impl Proxy {
             .idle_timeout(table.fixed.idle_timeout)
             .max_message_size(table.fixed.max_message_size)
             .memory_budget(table.fixed.memory_budget)
-            // A backend's reply cannot be left unread, so a client may ask for only a few of unknown size at once.
-            .first_reply_guess(table.fixed.memory_budget / 16)
+            // A backend's reply cannot be left unread, so only a few of unknown size are asked for at once:
+            // as many as a quarter of the budget holds if each has 16 MiB.
+            .slow_start(table.fixed.memory_budget / 4 / (16 << 20))
             .descriptors_per_connection(table.descriptors_per_client())
             .shutdown_timeout(Duration::MAX)
     }

@@ -15,7 +15,7 @@ mod world;
 
 use tideweir_simulation::seeds;
 
-const ONCE_FAILED: &[u64] = &[540, 2741, 5174, 13_593];
+const ONCE_FAILED: &[u64] = &[39, 77, 540, 1928, 2741, 5174, 13_593];
 
 #[test]
 fn every_promise_holds_whatever_happens() {
@@ -25,12 +25,6 @@ fn every_promise_holds_whatever_happens() {
 #[test]
 fn seeds_that_once_failed_pass() {
     seeds::check(scenario::play, ONCE_FAILED.iter().copied());
-}
-
-#[test]
-#[ignore = "a known failure: see docs/testing.md"]
-fn a_slow_peer_whose_reply_fitted_nowhere_delays_no_small_call() {
-    seeds::check(scenario::play, [39, 77, 1928]);
 }
 
 #[test]

@@ -19,7 +19,6 @@ fn every_promise_holds_in_every_mode() {
 }
 
 #[test]
-#[ignore = "a known failure: see docs/testing.md"]
 fn slow_downloads_from_a_cold_start_fail_no_call() {
     seeds::check(scenario::play, [208, 676, 1130]);
 }

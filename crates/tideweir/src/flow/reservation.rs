@@ -78,7 +78,7 @@ impl Budget {
 
     /// Whether a handler may be polled although its reply may overrun its allowance and take `bytes`.
     ///
-    /// Without room, it waits only for replies of that size that are ready to leave, since they need no handler to
+    /// Without room, it waits only for replies that are ready to leave, since they need no handler to
     /// run. A call that `can_wait` holds nothing that another needs, so it waits for any room.
     pub(crate) fn allows_poll(&self, bytes: usize, can_wait: bool) -> bool {
         self.state.lock().allows_poll(bytes, can_wait)
@@ -87,13 +87,13 @@ impl Budget {
     /// Makes a change, and then serves the waiters that now fit.
     fn edit<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
-        let (total, was_overflowing) = (state.lanes.total(), state.lanes.is_overflowing());
+        let (total, overflows) = (state.lanes.total(), state.lanes.overflows());
         let ready = |state: &State| [0, 1, 2, 3].map(|lane| state.lanes.has_ready_reply(lane));
         let had_ready = ready(&state);
         let result = change(&mut state);
         let is_overflowing = state.lanes.is_overflowing();
         if !state.gated.is_empty()
-            && (state.lanes.total() < total || (was_overflowing && !is_overflowing) || had_ready != ready(&state))
+            && (state.lanes.total() < total || state.lanes.overflows() < overflows || had_ready != ready(&state))
         {
             state.gated.values().for_each(Waker::wake_by_ref);
         }
@@ -157,7 +157,7 @@ impl State {
     fn allows_poll(&self, bytes: usize, can_wait: bool) -> bool {
         let (lanes, lane) = (&self.lanes, lane_of(bytes));
         let fits = bytes <= lanes.room(lane, Purpose::Poll) || lanes.has_spare(lane);
-        !lanes.is_overflowing() && (fits || !(can_wait || lanes.has_ready_reply(lane)))
+        !lanes.is_overflowing() && (fits || !(can_wait || lanes.has_ready_reply(lane) || lanes.overflows() > 0))
     }
 }
 
@@ -227,7 +227,7 @@ impl Reservation {
     }
 
     /// Resizes to a reply of `bytes` that has been made, and says whether it fits. One that `is_ready` to leave is
-    /// counted even if it does not fit, and then no handler is polled until it does.
+    /// counted even if it does not fit, as an overflow.
     pub(crate) fn cover_reply(&mut self, budget: &Arc<Budget>, bytes: usize, is_ready: bool) -> bool {
         self.edit(budget, |State { lanes, .. }, share| {
             let fits = lanes.resize(share, bytes, Purpose::Overrun, true);

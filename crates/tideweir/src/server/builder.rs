@@ -146,10 +146,19 @@ impl<S: Service> Server<S> {
 
     /// Sets what a call reserves for a reply that must wait for an earlier call's, until its method has had a reply.
     ///
-    /// By default that is the size of the request. A gateway whose small requests have large replies should raise it,
+    /// By default that is the size of the request. A service whose small requests have large replies should raise it,
     /// or a pipelined burst right after its start may meet [`Failure::NoRoom`](crate::codec::Failure::NoRoom).
     pub fn first_reply_guess(mut self, bytes: usize) -> Self {
         self.settings.first_reply_guess = bytes;
+        self
+    }
+
+    /// Sets how many calls of a method start at once until it has had a reply. The number doubles every 250 ms.
+    ///
+    /// By default that is 64, and holds only for calls whose replies must wait for an earlier call's. A gateway should
+    /// set it for all calls, because it cannot postpone the replies that it has asked its backends for.
+    pub fn slow_start(mut self, calls: usize) -> Self {
+        self.settings.slow_start = Some(calls);
         self
     }
 

@@ -236,9 +236,10 @@ impl<C: ClientCodec> Pool<C> {
         room.min(options.max_in_flight.saturating_sub(self.in_flight)).max(1)
     }
 
-    /// A server with a thread for each connection, and no thread left, lets new ones wait until another closes.
+    /// A server with a thread for each connection, and no thread left, lets new ones wait until an older one closes.
     fn free_server_threads(&mut self) {
-        while let Some(serial) = self.idle.pop_first() {
+        let newer = self.idle.split_off(&self.newest_unserved);
+        for serial in std::mem::replace(&mut self.idle, newer) {
             let is_idle = |connection: &&Connection<C>| connection.load().is_some_and(|load| load.in_flight == 0);
             if let Some(connection) = self.connections.get(&serial).filter(is_idle) {
                 connection.retire("the server is not serving newer connections");

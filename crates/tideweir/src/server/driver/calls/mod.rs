@@ -11,6 +11,7 @@ mod slots;
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use self::candidate::{Candidate, Unpacking};
 pub(super) use self::plan::Plan;
@@ -30,6 +31,8 @@ use crate::workers::{NoRoom, Terms, Vacancy};
 
 /// A request of up to this size is also charged for a copy, which its handler may make without unpacking.
 const DECODED_IN_PLACE: usize = 4 << 10;
+/// The default slow start. It holds only for replies that must wait their turn, since those alone can be dropped.
+const BLIND_CALLS: usize = 64;
 
 pub(super) struct Calls<S: Host> {
     /// The next call, if it could not start at once. Nothing is read meanwhile.
@@ -141,6 +144,7 @@ impl<S: Host> Calls<S> {
             guess,
             overhead: Running::<S>::SLOT_MEMORY + call.headers.overhead() + Self::memory_of(size),
             allowance: 0,
+            blind: false,
             started: false,
             barrier: method.barrier || order == Order::Serial || (in_order && (method.streams || call.streams)),
             oneway: call.oneway,
@@ -310,7 +314,7 @@ impl<S: Host> Calls<S> {
     /// Finds the memory for a call, on the tab or as [`Candidate::poll_reserve`] does.
     fn poll_reserve(
         &mut self,
-        turn: &Turn<'_, '_, S>,
+        turn: &mut Turn<'_, '_, S>,
         writer: &mut Writer,
         next: &mut Candidate<S>,
         is_due: bool,
@@ -320,7 +324,12 @@ impl<S: Host> Calls<S> {
         }
         let Shared { memory, settings, .. } = turn.server;
         let first = Memory::first_allowance(next.size).max(if is_due { 0 } else { settings.first_reply_guess });
-        next.plan.allowance = memory.allowance(next.plan.guess, is_due).unwrap_or(first);
+        let allowance = memory.allowance(next.plan.guess, is_due);
+        (next.plan.allowance, next.plan.blind) = (allowance.unwrap_or(first), allowance.is_none());
+        if next.plan.blind && Self::awaits_first_reply(turn, &next.plan, is_due) {
+            next.stop_reserving();
+            return Poll::Pending;
+        }
         let needed = next.plan.overhead.saturating_add(next.plan.allowance);
         if needed <= SMALL && next.is_plain() && self.running.answers.tab_allows(turn, writer.replies(), needed) {
             next.stop_reserving();
@@ -334,6 +343,19 @@ impl<S: Host> Calls<S> {
         } else {
             next.poll_reserve(turn)
         }
+    }
+
+    /// Whether a blind call waits, for a while, to learn the size of its reply from those that have started.
+    #[cold]
+    fn awaits_first_reply(turn: &mut Turn<'_, '_, S>, plan: &Plan, is_due: bool) -> bool {
+        let at_once = turn.server.settings.slow_start.or((!is_due).then_some(BLIND_CALLS)).filter(|_| !plan.exempt);
+        let wait = at_once.map_or(Duration::ZERO, |at_once| turn.server.memory.guess(plan.guess).slow_start(at_once));
+        if wait.is_zero() || turn.clock.has_come(plan.arrived + wait) {
+            return false;
+        }
+        // This happens once for each method, so looking again is cheaper than a list of waiters on every reply's path.
+        let now = turn.clock.now();
+        !turn.clock.has_come(now + Duration::from_millis(1) + (now - plan.arrived) / 8)
     }
 
     /// Queues a call that was [admitted at once](Self::admits_at_once) on its pool.

@@ -17,6 +17,8 @@ pub(in crate::server::driver) struct Plan {
     pub(super) overhead: usize,
     /// The memory that is set aside for its reply.
     pub(super) allowance: usize,
+    /// Its method has had no reply that the allowance could go by.
+    pub(super) blind: bool,
     pub(super) started: bool,
     pub(super) barrier: bool,
     pub(super) oneway: bool,

@@ -193,7 +193,7 @@ impl<S: Host> Running<S> {
     pub(super) fn abandon(&mut self, turn: &mut Turn<'_, '_, S>) {
         for slot in self.slots.abandonable() {
             self.slots.handler(slot).clear();
-            self.vacate(slot);
+            self.vacate(turn, slot);
             turn.clock.run_again();
         }
     }
@@ -216,14 +216,20 @@ impl<S: Host> Running<S> {
         if call.plan.place == Place::Back {
             call.plan.place = writer.replies().reserve();
         }
+        if call.plan.blind {
+            turn.server.memory.guess(call.plan.guess).begin_blind_call();
+        }
         self.answers.count(&call, usize::wrapping_add);
         self.slots.occupy(call);
         self.count_heap(turn);
     }
 
     #[inline(always)]
-    fn vacate(&mut self, slot: u32) -> Occupant<S> {
+    fn vacate(&mut self, turn: &Turn<'_, '_, S>, slot: u32) -> Occupant<S> {
         let call = self.slots.vacate(slot);
+        if call.plan.blind {
+            turn.server.memory.guess(call.plan.guess).end_blind_call();
+        }
         self.answers.count(&call, usize::wrapping_sub);
         call
     }
@@ -269,7 +275,7 @@ impl<S: Host> Running<S> {
         poll: Poll<Result<ResponseOf<S>, Failure>>,
     ) {
         let Poll::Ready(result) = poll else { return self.slots.set_started(slot) };
-        let call = self.vacate(slot);
+        let call = self.vacate(turn, slot);
         match result {
             Ok(response) => self.answers.answer(turn, writer, slot, call, response),
             Err(failure) => self.fail(turn, writer, slot, call, failure),
