@@ -177,6 +177,7 @@ impl ServerCodec for Codec {
             Failure::NoRoom => {
                 self.ledger.judge_no_room(self.id, tag.number, tag.reply.size, tag.known);
                 self.ledger.teach(tag.lesson, tag.reply.size);
+                self.ledger.world.call(tag.reply.key).found_no_room = true;
                 status::NO_ROOM
             }
             _ => status::PANICKED,

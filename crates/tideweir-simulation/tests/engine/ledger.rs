@@ -137,15 +137,16 @@ impl Ledger {
         };
         *self.no_rooms.lock() += 1;
         self.world.note("a reply found no room", 1);
-        check(self.world.setting.replies != Replies::Predictable, "though its size was predictable");
         check(known.is_none_or(|known| size > known), "though its method had had one as large");
-        check(self.peer(id, |peer| peer.unanswered.range(..number).count() > 0), "behind no unfinished call");
+        let is_held = self.peer(id, |peer| peer.unanswered.range(..number).count() > 0);
+        self.world.note("a reply that could leave found no room", u64::from(!is_held));
+        check(!is_held || self.world.setting.replies != Replies::Predictable, "though `first_reply_guess` covered it");
 
-        // Replies share half of the budget, less the reserves of the small lanes and what sizes are rounded up by.
+        // Replies share the budget, less the reserves of the small lanes and what sizes are rounded up by.
         let (live, peers) = (self.count().live, self.peers.lock());
         let calls = peers.values().flat_map(|peer| peer.unanswered.values());
         let promised: usize = calls.map(|(lesson, request)| request + self.taught(*lesson).unwrap_or(0)).sum();
-        check(live + promised > self.limits.budget / 10 * 3, "though memory was not full");
+        check(live + promised > self.limits.budget / 10 * 6, "though memory was not full");
     }
 
     pub fn no_rooms(&self) -> u64 {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tideweir::buffer::WriteBuf;
-use tideweir_simulation::{KIB, LEAST_RATE, LONGEST_SILENCE, millis_up_to, one_in, pick};
+use tideweir_simulation::{KIB, LEAST_RATE, LONGEST_SILENCE, NEVER, millis_up_to, one_in, pick};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::caller::Caller;
 use crate::node::Node;
@@ -56,11 +56,16 @@ fn large_script(world: &World) -> Script {
 /// Stops within a request, or takes no reply, and waits to be closed.
 async fn stop(world: Arc<World>, node: Arc<Node>) {
     let (script, mut bytes) = (large_script(&world), WriteBuf::new());
-    let len = Frame { id: 0, key: world.enter(script), word: 0, size: script.request_size }.write(&mut bytes);
+    let key = world.enter(script);
+    let len = Frame { id: 0, key, word: 0, size: script.request_size }.write(&mut bytes);
     let sent = if script.request_size > 0 { fastrand::usize(1..len) } else { len };
     *node.stopping_peers.lock() += 1;
     world.note("a peer that stops", 1);
-    node.dial(Some(1000 * KIB)).expect("nothing restarts").send_and_stop(bytes.into_bytes()[..sent].to_vec()).await;
+    let socket = node.dial(Some(1000 * KIB)).expect("nothing restarts");
+    let is_closed = timeout(NEVER / 2, socket.send_and_stop(bytes.into_bytes()[..sent].to_vec())).await.is_ok();
+    // An error in place of the reply fits in the socket, and then the peer holds nothing.
+    let holds_nothing = world.call(key).found_no_room;
+    world.check(is_closed || holds_nothing, || "a peer that had stopped was never closed".to_owned());
 }
 
 /// Makes calls of a smaller lane than the slow peers', and checks that each is answered at once.

@@ -114,6 +114,7 @@ pub enum Lock {
 pub struct Record {
     pub script: Script,
     pub runs: u32,
+    pub found_no_room: bool,
     /// What the caller was told, if it was told how often the call ran.
     pub promise: Option<Promise>,
 }
@@ -210,7 +211,7 @@ impl World {
         let mut calls = self.calls.lock();
         let sizes = [script.request_size + script.expansion, script.decoded, script.reply_size];
         calls.largest = [0, 1, 2].map(|at| calls.largest[at].max(sizes[at]));
-        calls.records.push(Record { script, runs: 0, promise: None });
+        calls.records.push(Record { script, runs: 0, found_no_room: false, promise: None });
         calls.records.len() as u32 - 1
     }
 

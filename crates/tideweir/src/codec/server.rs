@@ -185,7 +185,7 @@ pub enum Failure {
     /// Its handler panicked.
     #[error("the handler panicked")]
     Panicked,
-    /// It has run, but its reply was far larger than expected, had to wait for an earlier call, and fitted nowhere.
+    /// It has run, but its reply was far larger than expected and fitted nowhere.
     #[error("the call ran, but the server's memory_budget had no room for its reply")]
     NoRoom,
 }

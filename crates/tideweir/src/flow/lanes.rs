@@ -99,15 +99,9 @@ impl Lanes {
         self.ready_replies[lane] > 0
     }
 
-    /// How many replies that fitted nowhere keep the budget exceeded.
-    pub(super) fn overflows(&self) -> usize {
-        if self.overflows > 0 && self.shared_used() > self.shared { self.overflows } else { 0 }
-    }
-
-    /// Whether no handler may be polled. One overflow stops only those that are expected to add another, so that its
-    /// peer delays no small call. A second shows that the expectations are wrong.
+    /// Whether replies that fitted nowhere keep the budget exceeded.
     pub(super) fn is_overflowing(&self) -> bool {
-        self.overflows() > 1
+        self.overflows > 0 && self.shared_used() > self.shared
     }
 
     /// Whether unsent replies hold as much as the headroom, so that few more overruns would fit.

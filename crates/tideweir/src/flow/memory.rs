@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::guess::Guess;
-use super::lanes::SMALL;
+use super::lanes::{Content, SMALL};
 use super::reservation::{Budget, Reservation};
 
 /// Each method has a guess for requests under 1 KiB, and one for each doubling of that.
@@ -62,14 +62,33 @@ impl Memory {
         size.max(FIRST_GUESS)
     }
 
+    /// Resizes `reservation` to a reply of `bytes` that has been made, and says whether it fits in either half. One
+    /// that `is_ready` to leave is counted even if it does not. Neither waits, so the halves still cannot deadlock.
+    pub(crate) fn cover_reply(&self, reservation: &mut Reservation, bytes: usize, is_ready: bool) -> bool {
+        let content = if is_ready { Content::ReadyReply } else { Content::HeldReply };
+        let fits = [&self.work, &self.input].into_iter().any(|half| reservation.cover_reply(half, bytes, content));
+        if is_ready && !fits {
+            *reservation = Reservation::overflow(&self.work, bytes);
+        }
+        fits
+    }
+
     /// The size of reply that the budget must be [asked about](Budget::allows_poll) before a call is polled, if any.
     #[inline(always)]
     pub(crate) fn risk(&self, key: GuessKey, allowance: usize) -> Option<usize> {
-        match self.guess(key).get().map_or(0, |sizes| sizes.peak) {
-            peak if peak <= SMALL && self.work.has_room() => None,
-            peak if peak <= allowance => self.work.is_overflowing().then_some(0),
-            peak => Some(peak),
-        }
+        let peak = self.peak(key);
+        (peak > allowance && (peak > SMALL || !self.work.has_room())).then_some(peak)
+    }
+
+    /// Whether a reply of `size` may leave even if it fits nowhere. While another one overflows, that takes one which
+    /// is small, or no larger than the [risk](Self::risk) that its poll was allowed, so each thread adds one at most.
+    pub(crate) fn may_overflow(&self, key: GuessKey, size: usize) -> bool {
+        !self.work.is_overflowing() || size <= self.peak(key).max(SMALL)
+    }
+
+    #[inline(always)]
+    fn peak(&self, key: GuessKey) -> usize {
+        self.guess(key).get().map_or(0, |sizes| sizes.peak)
     }
 }
 

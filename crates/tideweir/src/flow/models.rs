@@ -106,8 +106,7 @@ fn messages_that_all_grow_past_the_budget_all_finish() {
 fn a_postponed_poll_goes_on_when_the_ready_replies_have_left() {
     model(|| {
         let budget = Budget::new(LIMIT, 0);
-        let (_calls, mut reply) = ([(); 2].map(|()| reserved(&budget, LARGE)), Reservation::default());
-        assert!(!reply.cover_reply(&budget, LARGE, true));
+        let (_calls, reply) = ([(); 2].map(|()| reserved(&budget, LARGE)), Reservation::overflow(&budget, LARGE));
         spawn(move || drop(reply));
         let mut gate = Gate::default();
         wait_until(|task| gate.allows(&budget, LARGE, false, task));

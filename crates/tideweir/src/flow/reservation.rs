@@ -87,19 +87,19 @@ impl Budget {
     /// Makes a change, and then serves the waiters that now fit.
     fn edit<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
-        let (total, overflows) = (state.lanes.total(), state.lanes.overflows());
+        let (total, was_overflowing) = (state.lanes.total(), state.lanes.is_overflowing());
         let ready = |state: &State| [0, 1, 2, 3].map(|lane| state.lanes.has_ready_reply(lane));
         let had_ready = ready(&state);
         let result = change(&mut state);
         let is_overflowing = state.lanes.is_overflowing();
         if !state.gated.is_empty()
-            && (state.lanes.total() < total || state.lanes.overflows() < overflows || had_ready != ready(&state))
+            && (state.lanes.total() < total || (was_overflowing && !is_overflowing) || had_ready != ready(&state))
         {
             state.gated.values().for_each(Waker::wake_by_ref);
         }
         (0..LANES).for_each(|lane| state.serve(lane));
 
-        let has_room = state.lanes.room(0, Purpose::Admission) >= LEASE && state.is_first(0, None) && !is_overflowing;
+        let has_room = state.lanes.room(0, Purpose::Admission) >= LEASE && state.is_first(0, None);
         let publish = |signal: &AtomicBool, value| {
             if signal.load(Relaxed) != value {
                 signal.store(value, Relaxed);
@@ -157,7 +157,7 @@ impl State {
     fn allows_poll(&self, bytes: usize, can_wait: bool) -> bool {
         let (lanes, lane) = (&self.lanes, lane_of(bytes));
         let fits = bytes <= lanes.room(lane, Purpose::Poll) || lanes.has_spare(lane);
-        !lanes.is_overflowing() && (fits || !(can_wait || lanes.has_ready_reply(lane) || lanes.overflows() > 0))
+        fits || !(can_wait || lanes.has_ready_reply(lane) || lanes.is_overflowing())
     }
 }
 
@@ -226,16 +226,25 @@ impl Reservation {
         }
     }
 
-    /// Resizes to a reply of `bytes` that has been made, and says whether it fits. One that `is_ready` to leave is
-    /// counted even if it does not fit, as an overflow.
-    pub(crate) fn cover_reply(&mut self, budget: &Arc<Budget>, bytes: usize, is_ready: bool) -> bool {
+    /// Becomes a share of `budget` for a reply of `bytes` that has been made, if that fits.
+    pub(super) fn cover_reply(&mut self, budget: &Arc<Budget>, bytes: usize, content: Content) -> bool {
+        if self.budget.as_ref().is_some_and(|own| !Arc::ptr_eq(own, budget)) {
+            let mut moved = Self::default();
+            return moved.cover_reply(budget, bytes, content).then(|| *self = moved).is_some();
+        }
         self.edit(budget, |State { lanes, .. }, share| {
             let fits = lanes.resize(share, bytes, Purpose::Overrun, true);
-            let content = if is_ready { Content::ReadyReply } else { Content::HeldReply };
-            let overflow = Share { bytes, lane: lane_of(bytes) as u8, source: Source::Overflow, content };
-            lanes.set(share, if fits || !is_ready { Share { content, ..*share } } else { overflow });
+            lanes.set(share, Share { content, ..*share });
             fits
         })
+    }
+
+    /// Counts a reply that is ready to leave and fitted nowhere.
+    pub(super) fn overflow(budget: &Arc<Budget>, bytes: usize) -> Self {
+        let (mut overflow, lane) = (Self::default(), lane_of(bytes) as u8);
+        let new = Share { bytes, lane, source: Source::Overflow, content: Content::ReadyReply };
+        overflow.edit(budget, |state, share| state.lanes.set(share, new));
+        overflow
     }
 
     /// Notes that the reply which it covers now waits only for its peer.

@@ -83,9 +83,10 @@ impl Answers {
             return self.fail(turn, writer, Some(slot), tag, plan, Failure::Overloaded);
         }
         let is_due = writer.replies().is_due(plan.place);
-        if !is_due
+        if (!is_due || turn.server.memory.work.is_overflowing())
             && let size = S::Codec::memory_of(&response)
             && size > plan.allowance
+            && !(is_due && (plan.oneway || turn.server.memory.may_overflow(plan.guess, size)))
             && !self.make_room(turn, writer, &plan, &mut charge, size)
         {
             return self.fail(turn, writer, Some(slot), tag, plan, Failure::NoRoom);
@@ -132,6 +133,9 @@ impl Answers {
             tag = self.forward_before_reply(turn, writer, slot, tag, plan.place);
         }
         let (run, replies) = (self.tally.run(plan.method, plan.arrived), writer.replies());
+        if failure == Failure::NoRoom {
+            turn.server.recorder.dropped_reply();
+        }
         if failure != Failure::Overloaded {
             (run.calls, run.errors) = (run.calls + 1, run.errors + 1);
             let method = turn.server.routes.names().nth(plan.method as usize).unwrap_or_default();
@@ -177,7 +181,7 @@ impl Answers {
         Encoded { len, size }
     }
 
-    /// Finds room for a reply of about `size`, which is past its allowance and cannot leave yet.
+    /// Finds room for a reply of about `size`, which is past its allowance and may not overflow.
     #[cold]
     fn make_room<S: Host>(
         &mut self,
@@ -189,10 +193,9 @@ impl Answers {
     ) -> bool {
         let memory = &turn.server.memory;
         let has_room = (charge.is_none() && size <= SMALL && self.tab_allows(turn, writer.replies(), size))
-            || charge.get_or_insert_default().work.cover_reply(&memory.work, size, false);
+            || memory.cover_reply(&mut charge.get_or_insert_default().work, size, false);
         if !has_room {
             memory.guess(plan.guess).observe(size);
-            turn.server.recorder.dropped_reply();
         }
         has_room
     }
@@ -219,7 +222,7 @@ impl Answers {
             charge.input = Reservation::default();
         }
         let (is_due, reserved) = (writer.replies().is_due(place), charge.work.bytes());
-        let fits = charge.work.cover_reply(budget, size + if may_share { overhead } else { 0 }, is_due);
+        let fits = turn.server.memory.cover_reply(&mut charge.work, size + if may_share { overhead } else { 0 }, is_due);
         // What a codec adds around a response is no reason to drop it, and goes on the tab.
         if fits || is_due || len <= reserved + SMALL {
             return writer.replies().cover(place, size.min(charge.work.bytes()), Some(charge));

@@ -101,14 +101,17 @@ impl<S: Host> Job for Handler<S> {
         if memory.risk(guess, allowance).is_some_and(|bytes| !memory.work.allows_poll(bytes, can_wait)) {
             return self.go_home(Outcome::Deferred);
         }
-        let (poll, mut overrun) = (self.resume(), None::<Box<Reservation>>);
+        let (mut poll, mut overrun) = (self.resume(), None::<Box<Reservation>>);
         if let Poll::Ready(Ok(response)) = &poll
             && let size = S::Codec::memory_of(response)
             && size > allowance.max(SMALL)
             && guess != GuessKey::default()
         {
+            let may_overflow = memory.may_overflow(guess, size);
             memory.guess(guess).observe(size);
-            overrun.get_or_insert_default().cover_reply(&memory.work, size - allowance, true);
+            if !memory.cover_reply(overrun.get_or_insert_default(), size - allowance, may_overflow) && !may_overflow {
+                poll = Poll::Ready(Err(Failure::NoRoom));
+            }
         }
         self.go_home(Outcome::Polled(poll, overrun));
     }

@@ -153,7 +153,7 @@ fn admit<S: Host<Codec = Framed<Lines>>>(calls: &mut Slots<S>, host: &S) -> u32 
 
 fn plan() -> Plan {
     let (arrived, place) = (Instant::now(), Place::Front);
-    let (method, deadline, start_by, pool, guess, overhead, allowance, started, barrier, oneway, exempt) =
+    let (method, deadline, start_by, pool, guess, overhead, allowance, blind, started, barrier, oneway, exempt) =
         Default::default();
     Plan {
         method,
@@ -165,6 +165,7 @@ fn plan() -> Plan {
         guess,
         overhead,
         allowance,
+        blind,
         started,
         barrier,
         oneway,
