@@ -36,6 +36,7 @@ struct Flow {
     writer_left: bool,
     reader_left: bool,
     is_reset: bool,
+    is_read_out: bool,
     waiting: [Option<Waker>; 2],
 }
 
@@ -52,6 +53,11 @@ impl Pipe {
     pub fn read(&self) -> usize {
         let flow = self.0.lock();
         flow.written - flow.bytes.len()
+    }
+
+    /// Whether the reader has been told that nothing more will come.
+    pub fn is_read_out(&self) -> bool {
+        self.0.lock().is_read_out
     }
 
     /// Whether more may be written.
@@ -160,6 +166,7 @@ impl AsyncRead for Socket {
     /// As in the kernel, what arrived before a reset can still be read.
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let mut flow = self.incoming.0.lock();
+        flow.is_read_out = flow.bytes.is_empty() && (flow.is_reset || flow.writer_left);
         let len = match flow.bytes.len().min(buf.remaining()) {
             0 if flow.is_reset => return Poll::Ready(Err(ErrorKind::ConnectionReset.into())),
             0 if flow.writer_left => return Poll::Ready(Ok(())),

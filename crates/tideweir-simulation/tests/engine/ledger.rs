@@ -30,6 +30,7 @@ pub type Lesson = (Option<u8>, u8, u32);
 #[derive(Default)]
 pub struct Peer {
     pub connection: Option<Connection>,
+    requests: Pipe,
     pub replies: Pipe,
     /// Bytes that have been read and not decoded.
     pub input: usize,
@@ -80,8 +81,8 @@ impl Ledger {
         Arc::new(Self { world, limits, was_cut_short, peers, taught, no_rooms })
     }
 
-    pub fn connect(&self, id: u64, replies: Pipe) {
-        self.peers.lock().insert(id, Peer { replies, ..Peer::default() });
+    pub fn connect(&self, id: u64, requests: Pipe, replies: Pipe) {
+        self.peers.lock().insert(id, Peer { requests, replies, ..Peer::default() });
     }
 
     pub fn peer<T>(&self, id: u64, change: impl FnOnce(&mut Peer) -> T) -> T {
@@ -201,7 +202,9 @@ impl Ledger {
     fn count(&self) -> Count {
         let mut count = Count::default();
         for peer in self.peers.lock().values_mut() {
-            let (input, unsent) = (if peer.input > 0 && peer.is_there() { peer.input } else { 0 }, peer.unsent());
+            // A message that the peer has broken off is dropped.
+            let has_input = peer.input > 0 && peer.is_there() && !peer.requests.is_read_out();
+            let (input, unsent) = (if has_input { peer.input } else { 0 }, peer.unsent());
             peer.unsent_parts = if unsent > 0 { peer.unsent_parts } else { 0 };
             count.live += input + peer.values + unsent.saturating_sub(peer.unsent_parts);
             count.extra += peer.extra + peer.unsent_parts;

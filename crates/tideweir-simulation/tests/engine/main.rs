@@ -15,11 +15,11 @@ mod world;
 
 use tideweir_simulation::seeds;
 
-const ONCE_FAILED: &[u64] = &[39, 77, 540, 1928, 2741, 5174, 13_593];
+const ONCE_FAILED: &[u64] = &[39, 77, 540, 1928, 2741, 5174, 13_593, 21_053, 30_561];
 
 #[test]
 fn every_promise_holds_whatever_happens() {
-    seeds::check(scenario::play, seeds::chosen(100..400));
+    seeds::check(scenario::play, seeds::chosen(0..300));
 }
 
 #[test]

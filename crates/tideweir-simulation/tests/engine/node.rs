@@ -78,6 +78,9 @@ impl Node {
         if setting.replies == Replies::Predictable {
             server = server.first_reply_guess(setting.largest);
         }
+        if self.onward.is_some() && setting.has_slow_peers {
+            server = server.slow_start(1);
+        }
         if let Some(wait) = limits.max_wait {
             server = server.max_wait(wait);
         }
@@ -106,7 +109,7 @@ impl Node {
         let running = self.running.lock();
         let (running, ledger) = running.as_ref().ok_or(ErrorKind::ConnectionRefused)?;
         let (near, far) = Socket::pair(&self.world.referee, self.world.link(rate));
-        ledger.connect(running.handle().stats().accepted, far.outgoing.clone());
+        ledger.connect(running.handle().stats().accepted, far.incoming.clone(), far.outgoing.clone());
         running.attach(Stream::other(far));
         Ok(near)
     }

@@ -155,8 +155,7 @@ impl<C: ClientCodec> Driver<C> {
     /// Reserves for a chore and then does it on another thread. Meanwhile calls are still sent, and still time out.
     #[cold]
     fn start_chore(chore: Chore, input: ReadBuf, state: &mut State<C>) -> Boxed<(ReadBuf, Reservation)> {
-        let memory = state.memory.as_mut().map(|it| (it.budgets.replies.clone(), mem::take(&mut it.incoming)));
-        let (budget, held) = memory.unzip();
+        let (budget, held) = state.memory.as_mut().map(|memory| memory.begin_chore()).unzip();
         let (mut held, bytes) = (held.unwrap_or_default(), chore.memory().saturating_add(input.memory()));
         held.shrink(input.memory());
         Box::pin(async move {

@@ -5,8 +5,7 @@ use std::task::Waker;
 
 use crate::buffer::ReadBuf;
 use crate::client::memory::Budgets;
-use crate::flow::Reservation;
-use crate::flow::SMALL;
+use crate::flow::{Budget, Reservation, SMALL};
 
 /// This much of a connection's small replies is not counted, so that small calls seldom touch the budget.
 const UNCOUNTED: usize = 128 << 10;
@@ -20,7 +19,7 @@ pub(super) struct Memory {
     pub(super) is_in_hook: bool,
     /// For the large message that is being read or inflated.
     pub(super) incoming: Reservation,
-    /// For the latest large part or push, until the connection reads again.
+    /// For the latest large part or push, until the connection goes on to the next message.
     backlog: Reservation,
     /// For each large reply that its caller has yet to take, by slot.
     large: BTreeMap<u32, Reservation>,
@@ -67,6 +66,12 @@ impl Memory {
         }
         bytes <= self.incoming.bytes().max(ReadBuf::READ_SIZE)
             || self.incoming.poll_grow(&self.budgets.replies, bytes, waker)
+    }
+
+    /// Gives a chore the budget and the message's reservation. The last message's goes, or the chore might wait for it.
+    pub(super) fn begin_chore(&mut self) -> (Arc<Budget>, Reservation) {
+        self.backlog = Reservation::default();
+        (self.budgets.replies.clone(), mem::take(&mut self.incoming))
     }
 
     /// The memory that the message at the front will take, if it is known to be large, and otherwise 0.

@@ -133,7 +133,7 @@ impl Answers {
             tag = self.forward_before_reply(turn, writer, slot, tag, plan.place);
         }
         let (run, replies) = (self.tally.run(plan.method, plan.arrived), writer.replies());
-        if failure == Failure::NoRoom {
+        if failure == Failure::NoRoom && !replies.is_cut() {
             turn.server.recorder.dropped_reply();
         }
         if failure != Failure::Overloaded {
