@@ -113,9 +113,11 @@ impl ServerCodec for Codec {
         let pool = if let Venue::Pool(pool) = script.venue { Some(pool) } else { None };
         let size = HEADER + frame.size + script.expansion;
         let lesson = (pool, script.method, (size / KIB).checked_ilog2().map_or(0, |log| log + 1));
+        let known = self.ledger.taught(lesson);
         let (number, met_high) = self.ledger.peer(self.id, |peer| {
             (peer.input, peer.decoded) = (input.len(), peer.decoded + 1);
             (peer.next_is_barrier, peer.next_is_packed) = (is_barrier, script.decoded > INLINE);
+            peer.next_is_blind = known.is_none();
             peer.oneways_owed += usize::from(is_oneway);
             peer.unanswered.extend((!is_oneway).then_some((peer.decoded, (lesson, size + script.decoded))));
             (peer.decoded, peer.running >= limits.connection_calls.high)
@@ -124,7 +126,7 @@ impl ServerCodec for Codec {
         let request = Request { key: frame.key, script, number, is_barrier, met_high, bytes, values: None };
         let reply = Frame { word: status::PART, size: script.reply_size, ..frame };
 
-        let mut call = Call::new(request, Tag { reply, number, lesson, known: self.ledger.taught(lesson) });
+        let mut call = Call::new(request, Tag { reply, number, lesson, known });
         (call.oneway, call.order) = (is_oneway, is_serial.then_some(Order::Serial));
         call.expansion = script.expansion;
         (call.packed, call.streams) = (script.decoded > 0, streams);

@@ -50,6 +50,8 @@ pub struct Peer {
     has_barrier: bool,
     pub next_is_barrier: bool,
     pub next_is_packed: bool,
+    /// No call of the next one's kind had had a reply when it was read.
+    pub next_is_blind: bool,
     pub oneways_owed: usize,
 }
 
@@ -191,6 +193,7 @@ impl Ledger {
         let is_idle = |peer: &Peer| {
             peer.last_started < peer.decoded
                 && !peer.next_is_packed
+                && !(peer.next_is_blind && limits.starts_slowly)
                 && (peer.running == 0 || !(peer.has_barrier || peer.next_is_barrier))
                 && is_low(peer.running, limits.connection_calls)
                 && is_low(peer.unsent(), limits.unsent_bytes)

@@ -15,7 +15,7 @@ mod world;
 
 use tideweir_simulation::seeds;
 
-const ONCE_FAILED: &[u64] = &[39, 77, 540, 1928, 2741, 5174, 13_593, 21_053, 30_561];
+const ONCE_FAILED: &[u64] = &[39, 77, 540, 1928, 2741, 5174, 13_593, 21_053, 30_561, 47_696];
 
 #[test]
 fn every_promise_holds_whatever_happens() {

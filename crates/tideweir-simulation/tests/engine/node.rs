@@ -34,6 +34,7 @@ pub struct Limits {
     pub connection_calls: Watermarks,
     pub server_calls: Watermarks,
     pub unsent_bytes: Watermarks,
+    pub starts_slowly: bool,
     max_wait: Option<Duration>,
 }
 
@@ -47,6 +48,7 @@ impl Node {
             connection_calls: watermarks(&[1, 2, 5, 1024, 1024, 1024]),
             server_calls: watermarks(if has_few_permits { &[1, 3, 20] } else { &[65_536] }),
             unsent_bytes: watermarks(&[1, 100, 8 * KIB, 128 * KIB, 128 * KIB, 4 * MIB, 64 * MIB]),
+            starts_slowly: onward.is_some() && world.setting.has_slow_peers,
             max_wait: (world.setting.is_impatient && one_in(3)).then(|| millis_up_to(40)),
         };
         if world.has_burst() {
@@ -78,7 +80,7 @@ impl Node {
         if setting.replies == Replies::Predictable {
             server = server.first_reply_guess(setting.largest);
         }
-        if self.onward.is_some() && setting.has_slow_peers {
+        if limits.starts_slowly {
             server = server.slow_start(1);
         }
         if let Some(wait) = limits.max_wait {

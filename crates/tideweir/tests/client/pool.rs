@@ -58,6 +58,16 @@ async fn a_rare_slow_call_on_a_quick_backend_is_bypassed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_slow_first_call_does_not_keep_later_ones_from_a_new_connection() {
+    let server = Server::new(Order::Serial);
+    let client = server.client(Options::new());
+    let _slow = spawn(&client, "@6000", &PLAIN);
+    sleep(ms(2000)).await;
+    assert!(offer(1, 1, |_| spawn(&client, "a", &PLAIN)).await[0] < ms(10));
+    assert_eq!(server.facts().dials, 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_cap_holds_whether_calls_share_connections_or_wait() {
     for (pipelining, slowest) in [(Pipelining::Auto, 100..=110), (Pipelining::Never, 1000..=1000)] {
         let server = Server::new(Order::InOrder);

@@ -51,22 +51,40 @@ async fn calls_wait_to_start_while_replies_behind_slow_calls_fill_the_budget() {
 #[tokio::test(start_paused = true)]
 async fn a_reply_far_past_its_guess_that_must_wait_and_fits_nowhere_fails_alone_and_is_counted() {
     let (server, probe) = start(|server| server.memory_budget(BUDGET));
-    let mut client = crowd(&server, 1, &("wait\n".to_owned() + &"sleep 10 400000\n".repeat(8))).await.remove(0);
+    let mut client = crowd(&server, 1, &("wait\n".to_owned() + &"sleep 10 400000\n".repeat(16))).await.remove(0);
     sleep(millis(20)).await;
-    assert!(stats(&server).memory_held < BUDGET / 2 + 500_000);
+    assert!(stats(&server).memory_held < BUDGET + 500_000);
     probe.gate.add_permits(1);
-    let replies = client.replies(9).await;
+    let replies = client.replies(17).await;
     let failed = replies.iter().filter(|reply| reply.ends_with("memory_budget had no room for its reply")).count();
     let whole = replies.iter().filter(|reply| reply.ends_with("400000x")).count();
-    assert_eq!((whole, failed, stats(&server).dropped_replies), (5, 3, 3));
+    assert_eq!((whole, failed, stats(&server).dropped_replies), (10, 6, 6));
     assert_eq!(client.call("echo a").await, "a");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_first_guess_keeps_such_replies_from_being_made_all_at_once() {
     let (server, _) = start(|server| server.memory_budget(BUDGET).first_reply_guess(400_000));
-    let clients = crowd(&server, 1, &("sleep 5000 400000\n".to_owned() + &"sleep 10 400000\n".repeat(8))).await;
-    all_get(clients, numbered(9, "400000x")).await;
+    let clients = crowd(&server, 1, &("sleep 5000 400000\n".to_owned() + &"sleep 10 400000\n".repeat(16))).await;
+    all_get(clients, numbered(17, "400000x")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipeline_of_a_new_method_waits_to_learn_how_large_its_replies_are() {
+    let (server, _) = start(|server| server.memory_budget(BUDGET));
+    let clients = crowd(&server, 1, &("sleep 5000 30000\n".to_owned() + &"sleep 10 30000\n".repeat(500))).await;
+    all_get(clients, numbered(501, "30000x")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_start_doubles_while_no_reply_comes() {
+    let (server, probe) = start(|server| server.slow_start(4));
+    let _clients = crowd(&server, 40, "wait\n").await;
+    sleep(millis(100)).await;
+    for running in [4, 8, 16, 32, 40] {
+        assert_eq!(probe.running(), running);
+        sleep(millis(250)).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -109,6 +109,20 @@ async fn a_peer_under_the_least_rate_is_closed_only_once_others_wait_for_its_mem
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reader_is_given_the_time_to_work_through_what_it_has_taken_and_no_more() {
+    let server = echo_server().start().unwrap();
+    let mut link = attach(&server);
+    link.write_all(&message(LARGE)).await.unwrap();
+    for _ in 0..3 {
+        read(&mut link, 400 * KIB, usize::MAX).await.unwrap();
+        sleep(100 * SECOND).await;
+    }
+    assert_eq!(closes(&server), 0);
+    sleep(30 * SECOND).await;
+    assert_eq!(stats(&server).closes(Close::StalledWrite), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_time_that_a_peer_waits_for_memory_is_not_held_against_it() {
     let server = echo_server().start().unwrap();
     let _slow = [(); 2].map(|()| call(&server, LARGE, 16 * KIB, usize::MAX));

@@ -73,6 +73,7 @@ impl<S: Host> Work<S> {
             return None;
         }
         *self.reader.arrivals() = Default::default();
+        self.writer.recycle();
         Some(self.calls.recycle())
     }
 

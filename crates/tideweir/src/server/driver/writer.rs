@@ -16,6 +16,9 @@ use crate::codec::ServerCodec;
 use crate::flow::{Pace, Place, Replies, Valve};
 use crate::stats::Close;
 
+/// While others wait for its memory, a peer that may be reading gets no more than this many stall timeouts.
+const TIMEOUTS_WHILE_WANTED: u32 = 4;
+
 #[derive(Default)]
 pub(super) struct Writer {
     replies: Replies,
@@ -27,6 +30,8 @@ pub(super) struct Writer {
     /// When the stream last took anything, while it will take no more.
     blocked_since: Option<Instant>,
     pace: Option<Pace>,
+    /// What it had written, for any connection, when it last had nothing to do.
+    written_before: u64,
 }
 
 impl Writer {
@@ -98,6 +103,12 @@ impl Writer {
         Ok(self.replies.written() > before)
     }
 
+    /// Readies it for another connection.
+    #[inline]
+    pub(super) fn recycle(&mut self) {
+        self.written_before = self.replies.written();
+    }
+
     /// Drops all output, now and from now on.
     pub(super) fn abandon(&mut self) {
         self.replies.abandon();
@@ -106,7 +117,7 @@ impl Writer {
 
     /// Says whether to give up on the peer: it has stalled, or is too slow while others wait for its memory.
     /// `holds_more` tells whether others wait for memory that the rest of the connection holds.
-    pub(super) fn watch<S: Host>(&mut self, turn: &mut Turn<'_, '_, S>, holds_more: impl FnOnce() -> bool) -> bool {
+    pub(super) fn watch<S: Host>(&mut self, turn: &mut Turn<'_, '_, S>, holds_more: impl Fn() -> bool) -> bool {
         if self.blocked_since.is_none() {
             return false;
         }
@@ -114,13 +125,24 @@ impl Writer {
         // It counts more than our bytes on a Unix socket or under TLS, which the offset leaves room for.
         let acknowledged = || (self.replies.written() + u64::from(u32::MAX)) - turn.stream.unacknowledged();
         let (now, timeout) = (turn.clock.now(), turn.server.settings.stall_timeout);
-        let pace = self.pace.get_or_insert_with(|| Pace::new(acknowledged(), now));
+        let pace = self.pace.get_or_insert_with(|| {
+            let position = acknowledged();
+            Pace::new(position, now).after(position.saturating_sub(self.written_before + u64::from(u32::MAX)))
+        });
         let next_look = pace.look(now, timeout, acknowledged);
         turn.clock.has_come(next_look);
-        if pace.is_stalled(timeout) {
+        let is_wanted = || self.replies.is_wanted() || holds_more();
+        let is_stalled = match pace.may_be_reading() {
+            true => pace.is_stalled(timeout.saturating_mul(TIMEOUTS_WHILE_WANTED)) && is_wanted(),
+            false => pace.is_stalled(timeout),
+        };
+        if is_stalled {
             let unsent = self.replies.unsent();
-            turn.close_for(Close::StalledWrite, format_args!("it has taken none of {unsent} bytes for {timeout:?}"));
-        } else if pace.is_too_slow(timeout) && (self.replies.is_wanted() || holds_more()) {
+            turn.close_for(
+                Close::StalledWrite,
+                format_args!("it has taken none of {unsent} bytes for {timeout:?} or more"),
+            );
+        } else if pace.is_too_slow(timeout) && !pace.may_be_reading() && is_wanted() {
             let why = format_args!("it has taken under 4 KiB/s for {timeout:?}, and others wait for its memory");
             turn.close_for(Close::Memory, why);
         } else {

@@ -222,7 +222,8 @@ impl Answers {
             charge.input = Reservation::default();
         }
         let (is_due, reserved) = (writer.replies().is_due(place), charge.work.bytes());
-        let fits = turn.server.memory.cover_reply(&mut charge.work, size + if may_share { overhead } else { 0 }, is_due);
+        let fits =
+            turn.server.memory.cover_reply(&mut charge.work, size + if may_share { overhead } else { 0 }, is_due);
         // What a codec adds around a response is no reason to drop it, and goes on the tab.
         if fits || is_due || len <= reserved + SMALL {
             return writer.replies().cover(place, size.min(charge.work.bytes()), Some(charge));
