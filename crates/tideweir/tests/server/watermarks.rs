@@ -47,6 +47,9 @@ async fn new_connections_do_not_slip_past_the_servers_watermark() {
 #[tokio::test(start_paused = true)]
 async fn greedy_connections_are_paused_and_a_modest_one_is_not() {
     let (server, probe) = start(|server| server.server_calls(Watermarks::new(1024, 768)));
+    // One reply ends the method's slow start.
+    probe.gate.add_permits(1);
+    Client::attach(&server).call("wait").await;
     let _greedy = crowd(&server, 20, &"wait\n".repeat(1000)).await;
     settle().await;
     assert!((960..1024).contains(&probe.running()), "{} are running", probe.running());
