@@ -59,7 +59,8 @@ pub trait ServerCodec: Send + 'static {
         out.put_shared(&part);
     }
 
-    /// About how much memory a response holds. The budget counts it before it is encoded, if it has to wait.
+    /// About how much memory a response holds. The budget counts it before it is encoded, if it has to wait or the
+    /// budget is exceeded.
     fn memory_of(_response: &Self::Response) -> usize {
         0
     }
