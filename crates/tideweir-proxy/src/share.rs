@@ -44,24 +44,32 @@ impl Service for Share {
         if is_oneway {
             return Box::pin(deliver(cx, group, protocol, &call, &options)).await;
         }
-        let mut outcome = match group.protocols.may_share(protocol) {
-            true => group.client.call(&call, &options).await,
-            false => Box::pin(try_alone(group, protocol, &call, &options)).await,
-        };
-        if outcome.as_ref().is_err_and(descriptors::ran_out) {
-            outcome = Box::pin(await_descriptor(group, protocol, &call, &options)).await;
-        }
-        match outcome {
-            Ok(reply) if reply.protocol == protocol => {
-                group.protocols.confirm(protocol);
-                reply.into()
+        // An outcome that outlived this block would be kept in the future, which costs every call a copy.
+        {
+            let outcome = match group.protocols.may_share(protocol) {
+                true => group.client.call(&call, &options).await,
+                false => Box::pin(try_alone(group, protocol, &call, &options)).await,
+            };
+            if !outcome.as_ref().is_err_and(descriptors::ran_out) {
+                return respond(cx, group, protocol, &call, outcome);
             }
-            Ok(reply) => {
-                let problem = format_args!("the server answers in the {} protocol", reply.protocol);
-                Response::exception(exception(ExceptionKind::INVALID_PROTOCOL, &problem))
-            }
-            Err(error) => failure(cx, &call, &error),
         }
+        Box::pin(await_descriptor(cx, group, protocol, &call, &options)).await
+    }
+}
+
+#[inline(always)]
+fn respond(cx: &Context, group: &Group, protocol: Protocol, call: &Call, outcome: Result<Reply, Error>) -> Response {
+    match outcome {
+        Ok(reply) if reply.protocol == protocol => {
+            group.protocols.confirm(protocol);
+            reply.into()
+        }
+        Ok(reply) => {
+            let problem = format_args!("the server answers in the {} protocol", reply.protocol);
+            Response::exception(exception(ExceptionKind::INVALID_PROTOCOL, &problem))
+        }
+        Err(error) => failure(cx, call, &error),
     }
 }
 
@@ -79,11 +87,12 @@ async fn try_alone(group: &Group, protocol: Protocol, call: &Call, options: &Cal
 
 /// Repeats a call for as long as no connection can be opened for want of a descriptor, within the call's time limit.
 async fn await_descriptor(
+    cx: &Context,
     group: &Group,
     protocol: Protocol,
     call: &Call,
     options: &CallOptions,
-) -> Result<Reply, Error> {
+) -> Response {
     let began = Instant::now();
     loop {
         descriptors::wait().await;
@@ -93,7 +102,7 @@ async fn await_descriptor(
             false => try_alone(group, protocol, call, &options).await,
         };
         if !outcome.as_ref().is_err_and(descriptors::ran_out) || began.elapsed() >= group.timeout {
-            return outcome;
+            return respond(cx, group, protocol, call, outcome);
         }
     }
 }

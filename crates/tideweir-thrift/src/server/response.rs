@@ -84,7 +84,7 @@ impl Response {
 
 /// Passes on a reply that a client received, which must be in the protocol of the request.
 impl From<Reply> for Response {
-    #[inline]
+    #[inline(always)]
     fn from(reply: Reply) -> Self {
         // A result's only field is 0 unless it holds a declared exception.
         let failed = match (reply.protocol, &reply.body[..]) {

@@ -72,9 +72,10 @@ impl<S: Host> Handler<S> {
     }
 
     /// Polls a call that was woken.
-    pub(super) fn resume(&mut self) -> Poll<Result<ResponseOf<S>, Failure>> {
+    #[inline(always)]
+    pub(super) fn resume(&mut self) -> Poll<Option<ResponseOf<S>>> {
         self.alarm.rung.swap(false, AcqRel);
-        self.start().map(|response| response.ok_or(Failure::Panicked))
+        self.start()
     }
 
     /// Drops a call that has not finished.
@@ -101,7 +102,8 @@ impl<S: Host> Job for Handler<S> {
         if memory.risk(guess, allowance).is_some_and(|bytes| !memory.work.allows_poll(bytes, can_wait)) {
             return self.go_home(Outcome::Deferred);
         }
-        let (mut poll, mut overrun) = (self.resume(), None::<Box<Reservation>>);
+        let mut poll = self.resume().map(|response| response.ok_or(Failure::Panicked));
+        let mut overrun = None::<Box<Reservation>>;
         if let Poll::Ready(Ok(response)) = &poll
             && let size = S::Codec::memory_of(response)
             && size > allowance.max(SMALL)

@@ -256,7 +256,7 @@ impl<S: Host> Running<S> {
                 turn.server.pools[pool as usize].resume(job);
             } else {
                 let poll = self.slots.handler(slot).resume();
-                self.polled(turn, writer, slot, poll);
+                self.polled(turn, writer, slot, poll.map(|response| response.ok_or(Failure::Panicked)));
             }
             any = true;
             if turn.clock.step() {
