@@ -86,8 +86,28 @@ impl<S: Host> Handler<S> {
     /// Readies it for a worker, which sends it back unpolled if the budget no longer allows the poll.
     pub(super) fn into_job(mut self: Box<Self>, memory: &Arc<Memory>, plan: &Plan, is_due: bool) -> Box<dyn Job> {
         let Plan { guess, allowance, started, .. } = *plan;
-        self.terms = Some(Terms { memory: memory.clone(), guess, allowance, can_wait: !started && !is_due });
+        // The last job's reference is kept, which spares each call two writes to a count that all threads share.
+        let kept = self.terms.take().map(|terms| terms.memory).filter(|kept| Arc::ptr_eq(kept, memory));
+        let memory = kept.unwrap_or_else(|| memory.clone());
+        self.terms = Some(Terms { memory, guess, allowance, can_wait: !started && !is_due });
         self
+    }
+
+    #[inline(always)]
+    fn poll_within(&mut self, terms: &Terms) -> Outcome<S> {
+        let Terms { ref memory, guess, allowance, can_wait } = *terms;
+        if memory.risk(guess, allowance).is_some_and(|bytes| !memory.work.allows_poll(bytes, can_wait)) {
+            return Outcome::Deferred;
+        }
+        let poll = self.resume().map(|response| response.ok_or(Failure::Panicked));
+        let size = if let Poll::Ready(Ok(response)) = &poll { S::Codec::memory_of(response) } else { 0 };
+        if size <= allowance.max(SMALL) || guess == GuessKey::default() {
+            return Outcome::Polled(poll, None);
+        }
+        let (may_overflow, mut overrun) = (memory.may_overflow(guess, size), Box::default());
+        memory.guess(guess).observe(size);
+        let is_kept = memory.cover_reply(&mut overrun, size - allowance, may_overflow) || may_overflow;
+        Outcome::Polled(if is_kept { poll } else { Poll::Ready(Err(Failure::NoRoom)) }, Some(overrun))
     }
 
     fn go_home(self: Box<Self>, outcome: Outcome<S>) {
@@ -98,28 +118,13 @@ impl<S: Host> Handler<S> {
 
 impl<S: Host> Job for Handler<S> {
     fn run(mut self: Box<Self>) {
-        let Terms { memory, guess, allowance, can_wait } = self.terms.take().expect("a job has terms");
-        if memory.risk(guess, allowance).is_some_and(|bytes| !memory.work.allows_poll(bytes, can_wait)) {
-            return self.go_home(Outcome::Deferred);
-        }
-        let mut poll = self.resume().map(|response| response.ok_or(Failure::Panicked));
-        let mut overrun = None::<Box<Reservation>>;
-        if let Poll::Ready(Ok(response)) = &poll
-            && let size = S::Codec::memory_of(response)
-            && size > allowance.max(SMALL)
-            && guess != GuessKey::default()
-        {
-            let may_overflow = memory.may_overflow(guess, size);
-            memory.guess(guess).observe(size);
-            if !memory.cover_reply(overrun.get_or_insert_default(), size - allowance, may_overflow) && !may_overflow {
-                poll = Poll::Ready(Err(Failure::NoRoom));
-            }
-        }
-        self.go_home(Outcome::Polled(poll, overrun));
+        let terms = self.terms.take().expect("a job has terms");
+        let outcome = self.poll_within(&terms);
+        self.terms = Some(terms);
+        self.go_home(outcome);
     }
 
-    fn refuse(mut self: Box<Self>) {
-        self.terms = None;
+    fn refuse(self: Box<Self>) {
         self.go_home(Outcome::Polled(Poll::Ready(Err(Failure::Overloaded)), None));
     }
 }
