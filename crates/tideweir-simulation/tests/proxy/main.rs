@@ -19,8 +19,8 @@ fn every_promise_holds_in_every_mode() {
 }
 
 #[test]
-fn slow_downloads_from_a_cold_start_fail_no_call() {
-    seeds::check(scenario::play, [208, 676, 1130]);
+fn seeds_that_once_failed_pass() {
+    seeds::check(scenario::play, [208, 676, 1130, 6240, 87_369]);
 }
 
 #[test]

@@ -49,8 +49,6 @@ pub struct ServerCodec {
     pub(super) detour: Option<Box<Detour>>,
     pub(super) reader: Reader,
     pub(super) last_method: u32,
-    /// The last name that was not listed, if it was short. A proxy with no IDL has only such names.
-    last_unlisted: Option<Box<(super::Method, u32)>>,
     /// How much is still to come of a frame that was refused for its size.
     pub(super) unwanted: u32,
     /// Unset until the connection's first bytes tell it, before a SASL login, and for HTTP.
@@ -75,15 +73,7 @@ impl ServerCodec {
     /// A codec that takes messages of up to `bytes`, which should not be more than the server's own limit.
     pub fn with_max_message_size(methods: &Methods, bytes: usize) -> Self {
         let reader = Reader::new(bytes);
-        Self {
-            methods: methods.clone(),
-            detour: None,
-            reader,
-            last_method: UNLISTED,
-            last_unlisted: None,
-            unwanted: 0,
-            transport: None,
-        }
+        Self { methods: methods.clone(), detour: None, reader, last_method: UNLISTED, unwanted: 0, transport: None }
     }
 
     /// Takes the next call off `input`. It is inlined for each common transport, and sheds the others' code there.
@@ -98,8 +88,7 @@ impl ServerCodec {
                     return Err(WireError::Malformed("a server was sent a reply"));
                 }
                 let is_listed = self.methods.find(name, &mut self.last_method).is_some();
-                let mut last = || self.last_unlisted.take().filter(|last| last.0.name.as_bytes() == name);
-                Ok(((!is_listed).then(|| last().unwrap_or_else(|| self.methods.unlisted(name))), protocol, kind, id))
+                Ok(((!is_listed).then(|| self.methods.unlisted(name)), protocol, kind, id))
             },
             |input, range, limit| inflate(&mut self.detour, input, range, limit),
         );
@@ -122,9 +111,6 @@ impl ServerCodec {
         let oneway = method.oneway || kind == Kind::Oneway;
         let expansion = if style.zlib { body.len() } else { 0 };
         let (subject, reply_name) = (method.subject(body.len()), method.reply_name.clone());
-        if let Some(unlisted) = unlisted.filter(|it| !it.0.name.is_heap_allocated()) {
-            self.last_unlisted = Some(unlisted);
-        }
         let mut call = Call::new(
             Request { arguments: body, subject, method: position, protocol, transport, oneway },
             Tag { name: reply_name, id, style, protocol, transport, envelope: Default::default() },

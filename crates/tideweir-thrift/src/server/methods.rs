@@ -62,7 +62,7 @@ impl Methods {
     /// What stands for a name that was not found, and its position. The box keeps a listed method's path light.
     #[inline(never)]
     pub(super) fn unlisted(&self, name: &[u8]) -> Box<(Method, u32)> {
-        // A proxy with no IDL comes here often, and the strict check is the faster by far.
+        // A proxy with no IDL comes here for every call, and the strict check is the faster by far.
         let name = str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed);
         let (mut method, mut position) = (Method::unlisted(&name), UNLISTED);
         if self.0.any_label && method.reply_name.len() < method.name.len() {

@@ -183,7 +183,7 @@ impl<S: Service> Server<S> {
     /// Closes a connection whose peer takes no reply, or stops within a message, for this long. The default is 30 s.
     ///
     /// A peer that averages under 4 KiB/s for this long is closed too, but only while others wait for its memory.
-    /// A reader first has this long for each 120 KiB that it has taken, since its kernel may still hold them.
+    /// While none do, a reader has this long for each 120 KiB that it has taken, since its kernel may still hold them.
     /// It also limits a codec's [chore](crate::codec::Chore), such as checking a password.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.settings.stall_timeout = timeout.min(FOREVER);

@@ -16,9 +16,6 @@ use crate::codec::ServerCodec;
 use crate::flow::{Pace, Place, Replies, Valve};
 use crate::stats::Close;
 
-/// While others wait for its memory, a peer that may be reading gets no more than this many stall timeouts.
-const TIMEOUTS_WHILE_WANTED: u32 = 4;
-
 #[derive(Default)]
 pub(super) struct Writer {
     replies: Replies,
@@ -132,11 +129,7 @@ impl Writer {
         let next_look = pace.look(now, timeout, acknowledged);
         turn.clock.has_come(next_look);
         let is_wanted = || self.replies.is_wanted() || holds_more();
-        let is_stalled = match pace.may_be_reading() {
-            true => pace.is_stalled(timeout.saturating_mul(TIMEOUTS_WHILE_WANTED)) && is_wanted(),
-            false => pace.is_stalled(timeout),
-        };
-        if is_stalled {
+        if pace.is_stalled(timeout) && (!pace.may_be_reading() || is_wanted()) {
             let unsent = self.replies.unsent();
             turn.close_for(
                 Close::StalledWrite,
