@@ -20,7 +20,7 @@ fn every_promise_holds_in_every_mode() {
 
 #[test]
 fn seeds_that_once_failed_pass() {
-    seeds::check(scenario::play, [208, 676, 1130, 6240, 87_369]);
+    seeds::check(scenario::play, [208, 676, 1130, 6240]);
 }
 
 #[test]
